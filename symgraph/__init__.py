@@ -1,0 +1,59 @@
+"""Symbolic graphs on JAX: declare tensors, rewrite them by substitution, compile once."""
+
+from symgraph import nn, probabilities, tensor
+from symgraph.graph.collect import (
+    add_updates,
+    get_ops,
+    get_placeholders,
+    get_updates,
+    get_variables,
+    reset_variables,
+)
+from symgraph.graph.derivatives import gradients, jacobians, trained_by
+from symgraph.graph.errors import GraphError, NaNError, ShapeError, suggest
+from symgraph.graph.function import Function
+from symgraph.graph.node import Tensor
+from symgraph.graph.op import Op, register_op
+from symgraph.graph.registry import list_ops
+from symgraph.graph.scope import Graph, Scope, current_graph
+from symgraph.graph.step import Step
+from symgraph.graph.storage import load_variables, save_variables
+from symgraph.graph.traverse import TensorList, ancestors, clone, rewrite
+
+__version__ = "0.1.0"
+function = Function
+
+__all__ = [
+    "Function",
+    "Graph",
+    "GraphError",
+    "NaNError",
+    "Op",
+    "Scope",
+    "ShapeError",
+    "Step",
+    "Tensor",
+    "TensorList",
+    "add_updates",
+    "ancestors",
+    "clone",
+    "current_graph",
+    "function",
+    "get_ops",
+    "get_placeholders",
+    "get_updates",
+    "get_variables",
+    "gradients",
+    "jacobians",
+    "list_ops",
+    "load_variables",
+    "nn",
+    "probabilities",
+    "register_op",
+    "reset_variables",
+    "rewrite",
+    "save_variables",
+    "suggest",
+    "tensor",
+    "trained_by",
+]

@@ -1,0 +1,81 @@
+"""Finding Variables and updates by name and scope."""
+
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+from typing import Any, TypeVar
+
+from symgraph.graph.errors import GraphError
+from symgraph.graph.node import Tensor
+from symgraph.graph.scope import current_graph
+from symgraph.graph.step import checked_updates
+from symgraph.graph.traverse import TensorList
+from symgraph.graph.variable import Placeholder, Variable
+
+_Node = TypeVar("_Node", bound=Tensor)
+
+
+def _matching(nodes: Iterable[_Node], name: str, scope: str) -> TensorList[_Node]:
+    scopes = current_graph()._scopes(scope)
+    return TensorList(x for x in nodes if x.scope in scopes and fnmatchcase(x.name, name))
+
+
+def get_variables(
+    name: str = "*", scope: str = "/", trainable: bool | None = True
+) -> TensorList[Variable]:
+    """The current graph's Variables, in creation order.
+
+    Args:
+        name: A glob for the name.
+        scope: A glob for the scope or one of its ancestors, such as `/actor/` or `*/actor`.
+            One that matches no scope raises.
+        trainable: Which kind to take; None takes both.
+    """
+    variables = current_graph()._variables
+    return _matching((v for v in variables if trainable in (None, v.trainable)), name, scope)
+
+
+def get_state(name: str, scope: str, trainable: bool | None) -> list[Variable]:
+    """The matching Variables and, unless only trainable ones are asked for, random streams."""
+    streams = [] if trainable else _matching(current_graph()._streams, name, scope)
+    return [*get_variables(name, scope, trainable), *streams]
+
+
+def get_placeholders(name: str = "*", scope: str = "/") -> TensorList[Placeholder]:
+    """The current graph's Placeholders, matched as in `get_variables`."""
+    return _matching(current_graph()._placeholders, name, scope)
+
+
+def get_ops(name: str = "*", scope: str = "/") -> TensorList[Tensor]:
+    """The current graph's op nodes that are still in use, matched as in `get_variables`."""
+    return _matching(list(current_graph()._ops.values()), name, scope)
+
+
+def reset_variables(name: str = "*", scope: str = "/", trainable: bool | None = None) -> None:
+    """Run the initializers of the matching Variables again, and restart the matching streams."""
+    for variable in get_state(name, scope, trainable):
+        variable.reset()
+
+
+def add_updates(mapping: Mapping[Variable, Any]) -> None:
+    """Register new values for Variables under the open scope, for `get_updates` to find."""
+    graph = current_graph()
+    graph._updates.append((graph.scope_name, checked_updates(mapping)))
+
+
+def get_updates(name: str = "*", scope: str = "/") -> dict[Variable, Tensor]:
+    """The updates that were registered in a matching scope, for Variables with a matching name."""
+    graph = current_graph()
+    scopes = graph._scopes(scope)
+    found: dict[Variable, Tensor] = {}
+    source: dict[Variable, str] = {}
+    for path, updates in graph._updates:
+        for variable, value in updates.items():
+            if path not in scopes or not fnmatchcase(variable.name, name):
+                continue
+            if found.setdefault(variable, value) is not value:
+                raise GraphError(
+                    f"{variable.path} is updated both by {source[variable]} and by {path}. Narrow "
+                    "scope= to one of them; Step.then runs one after the other."
+                )
+            source[variable] = path
+    return found

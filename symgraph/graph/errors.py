@@ -1,0 +1,38 @@
+"""The library's exceptions, and the helpers that make their messages specific."""
+
+import difflib
+import os
+import sys
+from collections.abc import Iterable
+from types import FrameType
+
+_LIBRARY = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+class GraphError(ValueError):
+    """A graph was built or used in a way that has no meaning."""
+
+
+class ShapeError(GraphError):
+    """Shapes or dtypes do not fit together."""
+
+
+class NaNError(FloatingPointError):
+    """A function in debug mode met a NaN."""
+
+
+def caller() -> str:
+    """The file and line of the nearest caller outside this library."""
+    frame: FrameType = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename.startswith(_LIBRARY):
+        frame = frame.f_back
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the choices nearest to a misspelt word, or else lists some."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    if near := difflib.get_close_matches(str(word).lower(), by_lower, n=3):
+        return f"Did you mean {' or '.join(repr(by_lower[name]) for name in near)}?"
+    known = sorted(by_lower.values())
+    return f"Known: {', '.join(known[:30]) or 'none'}{', …' if len(known) > 30 else ''}."

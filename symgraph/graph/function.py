@@ -1,0 +1,160 @@
+"""Compiling a graph into a callable."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from symgraph.graph.errors import GraphError, NaNError, ShapeError, caller
+from symgraph.graph.evaluate import evaluate, missing, needed, observer
+from symgraph.graph.node import Tensor, operands
+from symgraph.graph.step import Step
+from symgraph.graph.variable import Placeholder, Variable, converter
+
+
+class Function:
+    """A compiled graph. Calling it returns the outputs as NumPy and applies the updates.
+
+    Outputs and updates all read the state from before the call.
+
+    Args:
+        inputs: The Placeholders or Variables that the arguments stand for.
+        outputs: A tensor, or any nest of lists, tuples and dicts of them.
+        updates: New values for Variables.
+        debug: Run node by node without compiling, and raise `NaNError` at the first NaN.
+        compiler_options: Passed to XLA.
+
+    Attributes:
+        compilations: How often it was traced: once for each set of input shapes.
+        writes: The Variables and streams that it updates.
+        reads: The other Variables that it depends on.
+    """
+
+    def __init__(
+        self,
+        *inputs: Tensor,
+        outputs: Any = None,
+        updates: Mapping[Variable, Any] | None = None,
+        debug: bool = False,
+        compiler_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        for x in inputs:
+            if not isinstance(x, Placeholder | Variable):
+                raise GraphError(
+                    f"The inputs of a function are Placeholders or Variables, not {x!r} "
+                    f"({caller()}). To feed another tensor, clone the outputs onto a Placeholder."
+                )
+        if len(set(inputs)) < len(inputs):
+            raise GraphError(f"A function lists one of its inputs twice ({caller()}).")
+        step = Step(outputs, updates)
+        self.inputs = inputs
+        self.compilations = 0
+        self._outputs, self._nesting = jax.tree.flatten(step.outputs)
+        self._updates = list(step.updates.values())
+        given = set(inputs)
+        leaves = [
+            x
+            for x in needed(self._outputs + self._updates, given)
+            if x.op is None and x not in given
+        ]
+        if unfed := [x for x in leaves if not isinstance(x, Variable)]:
+            raise missing(unfed)
+        self.writes = tuple(step.updates)
+        self.reads = tuple(x for x in leaves if isinstance(x, Variable) and x not in step.updates)
+        self._converters = [converter(x) for x in inputs]
+        options = dict(compiler_options) if compiler_options else None
+        self._run = (
+            self._debug
+            if debug
+            else jax.jit(self._trace, donate_argnums=0, compiler_options=options)
+        )
+
+    def __call__(self, *args: Any) -> Any:
+        if len(args) != len(self.inputs):
+            names = ", ".join(x.name for x in self.inputs)
+            raise TypeError(
+                f"This function takes {len(self.inputs)} arguments ({names}), not {len(args)}."
+            )
+        written, outputs = self._run(
+            [x._array for x in self.writes],
+            [x._array for x in self.reads],
+            [convert(x) for convert, x in zip(self._converters, args)],  # noqa: B905
+        )
+        for variable, array in zip(self.writes, written):  # noqa: B905
+            variable._array = array
+        return self._nesting.unflatten([np.asarray(x).copy() for x in outputs])
+
+    def pure(
+        self, writes: Sequence[Any], reads: Sequence[Any], args: Sequence[Any]
+    ) -> tuple[list[Any], Any]:
+        """The call as a pure JAX function, for `jax.vmap`, `jax.export` and the like.
+
+        It takes values for `self.writes`, `self.reads` and `self.inputs`, and returns the new
+        values of `self.writes` and the outputs.
+        """
+        written, outputs = self._trace(writes, reads, args)
+        return written, self._nesting.unflatten(outputs)
+
+    def _trace(
+        self, writes: Sequence[Any], reads: Sequence[Any], args: Sequence[Any]
+    ) -> tuple[list[Any], list[Any]]:
+        found = self._evaluate(writes, reads, args)
+        self.compilations += 1
+        return found
+
+    def _evaluate(
+        self, writes: Sequence[Any], reads: Sequence[Any], args: Sequence[Any]
+    ) -> tuple[list[Any], list[Any]]:
+        known = dict(
+            zip((*self.writes, *self.reads, *self.inputs), (*writes, *reads, *args), strict=True)
+        )
+        values = evaluate(self._updates + self._outputs, known)
+        for variable, value in zip(self.writes, values, strict=False):
+            if jnp.shape(value) != variable.shape:
+                raise ShapeError(
+                    f"{variable._describe()} cannot be updated with the shape {jnp.shape(value)}."
+                )
+        # Each Variable needs an array of its own, because the next call overwrites it in place.
+        count = len(self.writes)
+        return [jnp.array(x, copy=True) for x in values[:count]], values[count:]
+
+    def _debug(self, *arguments: Any) -> tuple[list[Any], list[Any]]:
+        token = observer.set(_refuse_nan)
+        try:
+            with jax.disable_jit():
+                return self._evaluate(*arguments)
+        finally:
+            observer.reset(token)
+
+
+def _refuse_nan(node: Tensor, value: Any) -> None:
+    for array in jax.tree.leaves(value):
+        concrete = not isinstance(array, jax.core.Tracer)
+        if (
+            concrete
+            and jnp.issubdtype(jnp.result_type(array), jnp.inexact)
+            and np.isnan(array).any()
+        ):
+            sources = ", ".join(x._describe() for x in operands(node)[:4])
+            raise NaNError(
+                f"The first NaN is in {node.path} {node.shape}, made at {node.origin}"
+                + (f" from {sources}." if sources else ".")
+            )
+
+
+def get(tensors: Any) -> Any:
+    """The current values of a nest of tensors, computed node by node. Draws move on."""
+    leaves, nesting = jax.tree.flatten(tensors)
+    step = Step([x if isinstance(x, Tensor) else None for x in leaves])
+    wanted = [x for x in step.outputs if x is not None] + list(step.updates.values())
+    values = iter(
+        evaluate(wanted, {x: x._array for x in needed(wanted, {}) if isinstance(x, Variable)})
+    )
+    found = [np.array(next(values), x.dtype) if isinstance(x, Tensor) else x for x in leaves]
+    for stream, value in zip(step.updates, values, strict=True):
+        stream.update(value)
+    return nesting.unflatten(found)

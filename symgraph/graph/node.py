@@ -1,0 +1,201 @@
+"""The graph's one node type, and the interface of whatever computes a node."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import os
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from symgraph.graph.errors import GraphError, caller
+from symgraph.graph.operators import Operators
+from symgraph.graph.scope import current_graph
+
+# Every shape is inferred twice, with each of these in place of None. An axis on which the results
+# differ is open. Unlike a symbolic size, this works for every JAX function; the many divisors let
+# most reshapes of the open axis through.
+PROBES = (5040, 10080)
+
+
+class Type(NamedTuple):
+    """A node's shape and dtype under one probe. `size` is the value of a node that is a size."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    weak: bool = False
+    size: int | None = None
+
+
+Types = tuple[Any, ...]  # per probe: a Type, or a list of them for a node with several results
+
+
+class Primitive:
+    """Says what a node's type is, and how to compute it."""
+
+    name = "primitive"
+
+    def infer(self, inputs: Sequence[Tensor], attrs: Any) -> Types:
+        raise NotImplementedError
+
+    def run(self, node: Tensor, values: list[Any]) -> Any:
+        """The node's value, from the values of its operands."""
+        raise NotImplementedError
+
+    def operands(self, node: Tensor) -> Sequence[Tensor]:
+        """What must be computed first. Loops and derivatives leave out their bodies."""
+        return node.inputs
+
+    def regions(self, inherited: frozenset[object], attrs: Any) -> frozenset[object]:
+        """The loop bodies and branches that the node lies in, given those of its inputs."""
+        return inherited
+
+    def argument_of(self, node: Tensor) -> object:
+        """The body whose argument the node is, if it is one."""
+        return None
+
+
+class _Building(threading.local):
+    def __init__(self) -> None:
+        self.branches: frozenset[object] = frozenset()
+        self.loop_indices: tuple[Tensor, ...] = ()
+
+
+building = _Building()
+_serials = itertools.count()
+
+
+class Tensor(Operators):
+    """An immutable node of a graph: an op and the tensors that it reads.
+
+    Attributes:
+        op: What computes the node. None for Placeholders and Variables.
+        inputs: The tensors that it reads.
+        name, scope: Its name, and the path of the Scope in which it was made.
+        origin: The file and line that made it.
+    """
+
+    def __init__(
+        self,
+        op: Primitive | None,
+        inputs: Sequence[Tensor] = (),
+        attrs: Any = None,
+        *,
+        types: Types | None = None,
+        name: str | None = None,
+        like: Tensor | None = None,
+    ) -> None:
+        self.op = op
+        self.inputs = tuple(inputs)
+        self._attrs = attrs
+        self._serial = next(_serials)  # above those of all inputs, so sorting is a toposort
+        self._operands: Sequence[Tensor] | None = None
+        self._lowered: Any = None
+        self._branches: frozenset[object] = frozenset()
+        self._regions: frozenset[object] = frozenset()
+        if like is None:
+            graph = current_graph()
+            self.name: str = name or (op.name if op else "tensor")
+            self.scope: str = graph.scope_name
+            self.origin: str = caller()
+            if op is not None:
+                graph._ops[self._serial] = self
+        else:
+            self.name, self.scope, self.origin = like.name, like.scope, like.origin
+        if op is not None:
+            self._branches = (
+                building.branches if like is None else building.branches | like._branches
+            )
+            inherited = self._branches.union(*(x._regions for x in self.inputs))
+            self._regions = op.regions(inherited, attrs)
+            types = types or op.infer(self.inputs, attrs)
+        assert types is not None
+        self._types: Types = types
+        self._open: bool = types[0] != types[1] or any(x._open for x in self.inputs)
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        """The size of each axis; None where it follows the batch size."""
+        first, second = self._types
+        if isinstance(first, list):
+            return ()
+        return tuple(a if a == b else None for a, b in zip(first.shape, second.shape, strict=True))
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The NumPy dtype."""
+        first = self._types[0]
+        return np.dtype(object) if isinstance(first, list) else first.dtype
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.shape)
+
+    @property
+    def size(self) -> int | None:
+        """The number of elements; None if an axis is open."""
+        return None if None in self.shape else math.prod(self.shape)
+
+    @property
+    def path(self) -> str:
+        """The scope and the name."""
+        return self.scope + self.name
+
+    def get(self, givens: Mapping[Tensor, Any] | None = None) -> Any:
+        """The current value as NumPy, with `givens` standing in for Placeholders."""
+        return current_graph().get(self.clone(givens) if givens else self)
+
+    def clone(self, mapping: Mapping[Any, Any]) -> Tensor:
+        """This tensor, computed with each key of `mapping` replaced by its value."""
+        from symgraph.graph.traverse import clone
+
+        return clone(self, mapping)
+
+    def _describe(self) -> str:
+        return f"{self.name} {self.shape}"
+
+    def _where(self) -> str:
+        return f"{self.name} was made at {os.path.basename(self.origin)}."
+
+    def __len__(self) -> int:
+        if not self.shape or self.shape[0] is None:
+            raise TypeError(f"{self._describe()} has no fixed length. Use T.shape(x)[0].")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[i] for i in range(len(self)))
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError(
+            f"{self._describe()} is symbolic and has no truth value. Use `x is not None` to test "
+            "for a tensor, `x is y` to compare nodes, and T.where or T.cond to branch on a value."
+        )
+
+    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise GraphError(
+            f"{self._describe()} is symbolic, so NumPy and JAX cannot read it ({caller()}). Use "
+            "the function of the same name in symgraph.tensor, or .get() for its value."
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"{type(self).__name__}(name={self.name}, shape={self.shape}, dtype={self.dtype}, "
+            f"scope={self.scope})"
+        )
+
+
+def operands(node: Tensor) -> Sequence[Tensor]:
+    """The tensors whose values must be known to compute `node`."""
+    if node._operands is None:
+        node._operands = node.op.operands(node) if node.op else ()
+    return node._operands
+
+
+def rebuild(node: Tensor, inputs: Sequence[Tensor]) -> Tensor:
+    """The same operation on other inputs."""
+    same = all(new._types == old._types for new, old in zip(inputs, node.inputs, strict=True))
+    return Tensor(node.op, inputs, node._attrs, types=node._types if same else None, like=node)

@@ -1,0 +1,70 @@
+"""The table of named ops, and the loading of installed plugins into it."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from importlib.metadata import entry_points
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from symgraph.graph.errors import GraphError, suggest
+
+if TYPE_CHECKING:
+    from symgraph.graph.op import Op
+
+_ops: dict[str, Op[Any]] = {}
+_reserved: set[str] = set()
+
+
+def reserve(names: list[str]) -> None:
+    """Mark names as the library's own, so that no later op may take them."""
+    _reserved.update(names)
+
+
+def add(op: Op[Any]) -> None:
+    """Enter `op` under its name. Only a rerun of the same definition may replace an entry."""
+    old = _ops.get(op.name)
+    if op.name in _reserved:
+        raise GraphError(f"T.{op.name} is built in. Pass name= to call your op something else.")
+    if old is not None and _definition(old) != _definition(op):
+        owner = ".".join(_definition(old))
+        raise GraphError(f"The op name {op.name!r} is taken by {owner}. Pass another name=.")
+    if old is not None and _definition(old)[0] != "__main__" and old._line != op._line:
+        raise GraphError(f"The op {op.name!r} was already defined at {old._line}.")
+    _ops[op.name] = op
+
+
+def _definition(op: Op[Any]) -> tuple[str, str]:
+    return str(op.__module__), getattr(op, "__qualname__", op.name)
+
+
+def lookup(name: str) -> Op[Any]:
+    """The op called `name`. Installed plugins load the first time that a name is unknown."""
+    if name not in _ops:
+        _load_plugins()
+    if name not in _ops:
+        raise AttributeError(f"There is no op {name!r}. {suggest(name, {*_ops, *_reserved})}")
+    return _ops[name]
+
+
+def list_ops() -> list[str]:
+    """The names of all ops: built in, registered here, and from installed plugins."""
+    _load_plugins()
+    return sorted(_ops)
+
+
+@functools.cache
+def _load_plugins() -> None:
+    from symgraph.graph.op import Op, register_op
+
+    for entry in entry_points(group="symgraph.ops"):
+        try:
+            found = entry.load()
+            if not isinstance(found, ModuleType) and _ops.get(entry.name) is not found:
+                register_op(found.function if isinstance(found, Op) else found, name=entry.name)
+        except Exception as error:
+            warnings.warn(
+                f"The op plugin {entry.name!r} ({entry.value}) failed to load: {error!r}",
+                stacklevel=4,
+            )

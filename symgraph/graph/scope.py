@@ -1,0 +1,146 @@
+"""Graphs and Scopes: who owns new Variables, and what they are called."""
+
+from __future__ import annotations
+
+import operator
+import threading
+import weakref
+from collections import defaultdict
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, Any, Self
+
+from symgraph.graph.errors import GraphError, suggest
+
+if TYPE_CHECKING:
+    from symgraph.graph.node import Tensor
+    from symgraph.graph.variable import Placeholder, Stream, Variable
+
+
+class Graph:
+    """Owns names, Variables, random streams and registered updates.
+
+    `with Graph(seed=0):` makes it current in this thread. Its Variables live on `device`, a JAX
+    device; None means JAX's default.
+    """
+
+    def __init__(self, seed: int = 0, *, device: Any = None) -> None:
+        self.seed = operator.index(seed)
+        self.device = device
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget everything. Tensors and functions that were already built keep working."""
+        self._variables: list[Variable] = []
+        self._streams: list[Stream] = []
+        self._placeholders: list[Placeholder] = []
+        self._ops: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
+        self._updates: list[tuple[str, dict[Variable, Tensor]]] = []
+        self._paths = {"/"}
+        self._repeats: defaultdict[str, int] = defaultdict(int)
+
+    def reseed(self, seed: int) -> None:
+        """Restart every stream from `seed` and rerun every initializer, as if built with it."""
+        self.seed = operator.index(seed)
+        for stream in self._streams:
+            stream.reseed(self.seed)
+        for variable in self._variables:
+            variable.reset()
+
+    def discard(self, scope: str) -> None:
+        """Forget the scope at this exact path and all below it, and free its name."""
+        self._variables = [v for v in self._variables if not v.scope.startswith(scope)]
+        self._streams = [s for s in self._streams if not s.scope.startswith(scope)]
+        self._placeholders = [p for p in self._placeholders if not p.scope.startswith(scope)]
+        self._updates = [entry for entry in self._updates if not entry[0].startswith(scope)]
+        self._paths = {"/"} | {path for path in self._paths if not path.startswith(scope)}
+        self._repeats.clear()
+
+    @property
+    def state(self) -> dict[str, Variable]:
+        """All Variables and random streams, by path."""
+        return {variable.path: variable for variable in (*self._variables, *self._streams)}
+
+    @property
+    def scope_name(self) -> str:
+        """The path of this graph's innermost open Scope in this thread."""
+        return next((path for graph, path in reversed(_open.stack) if graph is self), "/")
+
+    def get(self, tensors: Any) -> Any:
+        """The current value of a tensor, or of a nest of them, as NumPy."""
+        from symgraph.graph.function import get
+
+        return get(tensors)
+
+    def _claim(self, name: str, suffix: str = "") -> str:
+        """Reserve `name` in the open scope, numbering it if it is taken."""
+        if not isinstance(name, str) or not name or "/" in name:
+            raise GraphError(f"A name must be a non-empty string without '/', not {name!r}.")
+        scope, unique = self.scope_name, name
+        while scope + unique + suffix in self._paths:
+            self._repeats[scope + name + suffix] += 1
+            unique = f"{name}_{self._repeats[scope + name + suffix]}"
+        self._paths.add(scope + unique + suffix)
+        return unique
+
+    def _scopes(self, pattern: str) -> set[str]:
+        """The paths of the scopes that `pattern` selects."""
+        scopes = {path for path in self._paths if path.endswith("/")} | {self.scope_name}
+        if found := {path for path in scopes if _selects(pattern, path)}:
+            return found
+        raise GraphError(f"No scope matches {pattern!r}. {suggest(pattern, scopes)}")
+
+    def __enter__(self) -> Self:
+        _open.stack.append((self, self.scope_name))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _open.stack.pop()
+
+    def __repr__(self) -> str:
+        return f"Graph(seed={self.seed}, variables={len(self._variables)})"
+
+
+class Scope:
+    """Puts what is made inside `with Scope(name):` under `name/`.
+
+    A repeated name gets a number, unless `reuse` is set or the same object is entered again.
+    """
+
+    def __init__(self, name: str, *, reuse: bool = False) -> None:
+        self.name = name
+        self.path = ""
+        self._reuse = reuse
+
+    def __enter__(self) -> Self:
+        graph = current_graph()
+        if not self.path:
+            path = f"{graph.scope_name}{self.name}/"
+            known = self._reuse and path in graph._paths
+            self.path = path if known else f"{graph.scope_name}{graph._claim(self.name, '/')}/"
+        graph._paths.add(self.path)
+        _open.stack.append((graph, self.path))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _open.stack.pop()
+
+
+def _selects(pattern: str, path: str) -> bool:
+    glob = pattern.removesuffix("/*").removesuffix("/")
+    return any(fnmatchcase(path[:end], glob) for end, char in enumerate(path) if char == "/")
+
+
+_default = Graph()
+
+
+class _Open(threading.local):
+    def __init__(self) -> None:
+        self.stack: list[tuple[Graph, str]] = [(_default, "/")]
+
+
+_open = _Open()
+
+
+def current_graph() -> Graph:
+    """The graph that owns whatever this thread builds now."""
+    return _open.stack[-1][0]

@@ -1,0 +1,171 @@
+"""Steps: calls of a function as graph values, to be chained, repeated and made conditional."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import jax
+import numpy as np
+
+from symgraph.graph.control import scan, while_loop
+from symgraph.graph.errors import GraphError, ShapeError, caller
+from symgraph.graph.node import Tensor
+from symgraph.graph.op import as_tensor, constant
+from symgraph.graph.registry import lookup
+from symgraph.graph.sizes import shape
+from symgraph.graph.traverse import ancestors, clone
+from symgraph.graph.variable import FRESH, SPENT, Stream, Variable, advance
+
+
+class Step:
+    """What one call of `function(outputs=outputs, updates=updates)` does, as a graph.
+
+    Each method returns a new Step. Compile one with
+    `sg.function(*inputs, outputs=step.outputs, updates=step.updates)`.
+
+    Attributes:
+        outputs: The nest of outputs. They read the state from before the step.
+        updates: The Variables' new values, those of the random streams included.
+    """
+
+    def __init__(self, outputs: Any = None, updates: Mapping[Variable, Any] | None = None) -> None:
+        checked = checked_updates(updates or {})
+        body = (jax.tree.map(as_tensor, outputs), list(checked.values()))
+        draws = [x for x in ancestors(body) if x.op is FRESH]
+        self.outputs, values = clone(body, {x: SPENT(x.inputs[0]) for x in draws}, strict=False)
+        self.updates: dict[Variable, Tensor] = dict(zip(checked, values, strict=True))
+        for stream in dict.fromkeys(x.inputs[0] for x in draws):
+            if isinstance(stream, Stream):
+                self.updates[stream] = advance(self.updates.get(stream, stream))
+
+    def clone(self, mapping: Mapping[Any, Any]) -> Step:
+        """This step with tensors replaced. Keys that it does not read are ignored.
+
+        The replacements read the state from before the step, also where the step is a loop. So
+        this is how a value that must stay fixed enters a loop: through a Placeholder.
+        """
+        return Step(*self._substitute(mapping))
+
+    def then(self, other: Step, *, feed: Mapping[Any, Any] | None = None) -> Step:
+        """This step, and then `other` on the state that it leaves. Outputs are the pair of both.
+
+        `feed` maps Placeholders of `other` to this step's outputs, or to tensors made from them.
+        """
+        outputs, updates = other._substitute({**self.updates, **(feed or {})})
+        return Step((self.outputs, outputs), self.updates | updates)
+
+    def repeat(
+        self,
+        n: Any = None,
+        *,
+        over: Mapping[Any, Any] | None = None,
+        until: Tensor | None = None,
+        keep: Literal["all", "last", "sum"] = "all",
+        unroll: int = 1,
+    ) -> Step:
+        """Exactly what `n` calls do, with fresh draws in each.
+
+        Args:
+            n: An int or an integer tensor; by default the length of `over`.
+            over: For each of these Placeholders, a sequence whose row i it holds in call i.
+            until: A condition on Variables, tested before each call, that ends the loop early.
+            keep: What becomes of the outputs: stacked, the last ones, or their sum. The last two
+                are zero if no call is made. Stacking needs a length that is known beforehand.
+            unroll: How many calls are compiled as one, when the length is known beforehand.
+        """
+        if keep not in ("all", "last", "sum"):
+            raise ValueError(f"keep must be 'all', 'last' or 'sum', not {keep!r}.")
+        rows = {key: as_tensor(value, key.dtype) for key, value in (over or {}).items()}
+        n = _count(n, list(rows.values()))
+        kept = None
+        if keep != "all":
+            first = clone(self.outputs, {key: x[0] for key, x in rows.items()}, strict=False)
+            kept = jax.tree.map(lambda x: lookup("zeros")(shape(x), x.dtype), first)
+
+        def call(state: list[Tensor], kept: Any, row: Any) -> tuple[tuple[Any, Any], Any]:
+            outputs, updates = self._substitute(
+                dict(zip([*self.updates, *rows], [*state, *row], strict=True))
+            )
+            if keep == "all":
+                return (list(updates.values()), None), outputs
+            kept = jax.tree.map(lambda a, b: a + b * 1, kept, outputs) if keep == "sum" else outputs
+            return (list(updates.values()), kept), None
+
+        start = (list(self.updates), kept)
+        if until is None and (isinstance(n, int) or n._types[0].size is not None):
+            (state, kept), stacked = scan(
+                lambda carry, *row: call(*carry, row),
+                start,
+                list(rows.values()),
+                length=n,
+                unroll=unroll,
+            )
+            return Step(
+                stacked if keep == "all" else kept, dict(zip(self.updates, state, strict=True))
+            )
+        if keep == "all" and jax.tree.leaves(self.outputs):
+            raise GraphError(
+                f"The number of calls is known only at run time, so their outputs cannot be "
+                f"stacked ({caller()}). Pass keep='last' or keep='sum'."
+            )
+
+        def going(loop: Any) -> Tensor:
+            i, (state, _) = loop
+            if until is None:
+                return i < n
+            return (i < n) & ~clone(
+                until.astype(bool), dict(zip(self.updates, state, strict=True)), strict=False
+            )
+
+        def body(loop: Any) -> Any:
+            i, carry = loop
+            return i + 1, call(*carry, [x[i] for x in rows.values()])[0]
+
+        _, (state, kept) = while_loop(going, body, (0, start))
+        return Step(
+            self.outputs if keep == "all" else kept, dict(zip(self.updates, state, strict=True))
+        )
+
+    def when(self, condition: Any) -> Step:
+        """This step if `condition` holds; otherwise nothing changes and the outputs are zero."""
+        # A loop of no or one call updates in place, where XLA's conditional would copy the state.
+        return self.repeat(as_tensor(condition).astype(bool).astype("int32"), keep="last")
+
+    def _substitute(self, mapping: Mapping[Any, Any]) -> tuple[Any, dict[Variable, Tensor]]:
+        outputs, values = clone((self.outputs, list(self.updates.values())), mapping, strict=False)
+        return outputs, dict(zip(self.updates, values, strict=True))
+
+
+def _count(n: Any, sequences: list[Tensor]) -> Any:
+    if n is None and sequences:
+        return shape(sequences[0])[0]
+    if isinstance(n, Tensor):
+        if not n.ndim and n.dtype.kind in "iu":
+            return n
+    elif isinstance(n, int | np.integer) and n >= 0:
+        return operator.index(n)
+    raise GraphError(f"repeat needs a count from 0 up, or over=; it got {n!r} ({caller()}).")
+
+
+def checked_updates(updates: Mapping[Variable, Any]) -> dict[Variable, Tensor]:
+    """`updates` with a tensor of the Variable's own shape and dtype for each value."""
+    checked = {}
+    for variable, given in updates.items():
+        if not isinstance(variable, Variable):
+            raise GraphError(f"Only Variables can be updated, not {variable!r} ({caller()}).")
+        value = as_tensor(given)
+        if not value.ndim and variable.ndim and not isinstance(given, Tensor):
+            value = lookup("broadcast_to")(value, variable.shape)
+        fits = value.ndim == variable.ndim and all(
+            a in (None, b) for a, b in zip(value.shape, variable.shape, strict=True)
+        )
+        if not fits or (value.dtype.kind in "fc" and variable.dtype.kind in "biu"):
+            raise ShapeError(
+                f"{variable._describe()}, {variable.dtype}, cannot be updated with "
+                f"{value._describe()}, {value.dtype} ({caller()}).\n  {value._where()}"
+            )
+        exact = value.dtype == variable.dtype and not value._types[0].weak
+        checked[variable] = value if exact else constant(value, variable.dtype)
+    return checked

@@ -1,0 +1,137 @@
+"""Walking a graph and rewriting it, in linear time and without recursion."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from operator import attrgetter
+from typing import Any, SupportsIndex, TypeVar
+
+import jax
+
+from symgraph.graph.errors import GraphError, caller
+from symgraph.graph.node import Tensor, rebuild
+from symgraph.graph.op import as_tensor
+
+_Nest = TypeVar("_Nest")
+_Node = TypeVar("_Node", bound=Tensor)
+
+
+class TensorList(list[_Node]):
+    """A list that compares by identity, because `==` on tensors builds a node."""
+
+    def __contains__(self, item: object) -> bool:
+        return any(x is item for x in self)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, list) and list(map(id, self)) == list(map(id, other))
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __add__(self, other: list[Any]) -> TensorList[Any]:  # type: ignore[override]
+        return TensorList([*self, *other])
+
+    def count(self, item: object) -> int:
+        return sum(x is item for x in self)
+
+    def index(self, item: object, *bounds: SupportsIndex) -> int:  # type: ignore[override]
+        return list(map(id, self)).index(id(item), *bounds)
+
+    def remove(self, item: object) -> None:
+        del self[self.index(item)]
+
+
+jax.tree_util.register_pytree_node(
+    TensorList,
+    lambda xs: (list(xs), None),
+    lambda _, xs: TensorList(xs) if all(isinstance(x, Tensor) for x in xs) else list(xs),
+)
+
+
+def tensors_in(nest: Any) -> list[Tensor]:
+    """The tensors in any nest of lists, tuples and dicts."""
+    return [x for x in jax.tree.leaves(nest) if isinstance(x, Tensor)]
+
+
+def walk(roots: Iterable[Tensor], follow: Callable[[Tensor], Iterable[Tensor]]) -> list[Tensor]:
+    """The roots and all that `follow` leads to, each node after its inputs."""
+    seen = set(roots)
+    stack = list(seen)
+    while stack:
+        for parent in follow(stack.pop()):
+            if parent not in seen:
+                seen.add(parent)
+                stack.append(parent)
+    return sorted(seen, key=attrgetter("_serial"))
+
+
+def ancestors(tensors: Any, *, stop: Callable[[Tensor], bool] | None = None) -> TensorList[Tensor]:
+    """The given tensors and all that they read, in creation order.
+
+    The walk includes a node for which `stop` is true, and does not go behind it.
+    """
+    return TensorList(walk(tensors_in(tensors), lambda x: () if stop and stop(x) else x.inputs))
+
+
+def rewrite(tensors: _Nest, rule: Callable[[Tensor], Tensor | None]) -> _Nest:
+    """Rebuild a graph from its leaves upwards, letting `rule` replace any node.
+
+    `rule` sees each node after its inputs were rewritten, and returns None to keep it.
+    """
+
+    def visit(_: Tensor, node: Tensor) -> Tensor:
+        replacement = rule(node)
+        return node if replacement is None else replacement
+
+    return transform(tensors, ancestors(tensors), {}, visit)
+
+
+def transform(
+    tensors: _Nest,
+    order: Sequence[Tensor],
+    given: Mapping[Tensor, Tensor],
+    visit: Callable[[Tensor, Tensor], Tensor] | None = None,
+) -> _Nest:
+    """Rebuild the nodes of `order` whose inputs changed, and call `visit(old, new)` on each."""
+    done = dict(given)
+    # While a loop's body is being built, its arguments are leaves: the loop holds on to them.
+    unclosed = frozenset().union(*(x._regions for x in tensors_in(tensors)))
+    for node in order:
+        if node not in given and not (node.op and node.op.argument_of(node) in unclosed):
+            inputs = [done.get(x, x) for x in node.inputs]
+            changed = any(new is not old for new, old in zip(inputs, node.inputs, strict=True))
+            new = rebuild(node, inputs) if changed else node
+            done[node] = visit(node, new) if visit else new
+    return jax.tree.map(lambda x: done.get(x, x) if isinstance(x, Tensor) else x, tensors)
+
+
+def since(tensors: Any, keys: Iterable[Tensor], stop: Mapping[Tensor, Any]) -> list[Tensor]:
+    """The ancestors that might read one of `keys`: nothing older than all of them can."""
+    oldest = min((key._serial for key in keys), default=float("inf"))
+    return walk(tensors_in(tensors), lambda x: () if x._serial <= oldest or x in stop else x.inputs)
+
+
+def clone(tensors: _Nest, mapping: Mapping[Any, Any], *, strict: bool = True) -> _Nest:
+    """A tensor, or a nest of them, computed with each key of `mapping` replaced by its value.
+
+    All keys are replaced at once, and the replacements are not searched for keys. Whatever does
+    not depend on a key is shared with the original, and so is the noise of every draw.
+
+    A key that the graph does not contain raises, unless it is a Placeholder or `strict` is off.
+    """
+    from symgraph.graph.variable import Placeholder
+
+    for key in mapping:
+        if not isinstance(key, Tensor):
+            raise TypeError(f"The keys of a clone must be tensors, not {key!r}.")
+    given = {key: as_tensor(value, key.dtype) for key, value in mapping.items()}
+    required = [key for key in given if strict and not isinstance(key, Placeholder)]
+    present = set(since(tensors, required, {}))
+    for key in required:
+        if key not in present:
+            raise GraphError(
+                f"Cannot replace {key._describe()}: the cloned tensor does not depend on it "
+                f"({os.path.basename(caller())}).\n  {key._where()}"
+            )
+    return transform(tensors, since(tensors, given, given), given)

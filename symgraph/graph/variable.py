@@ -1,0 +1,218 @@
+"""The leaves of a graph: Placeholders, Variables and random streams."""
+
+from __future__ import annotations
+
+import hashlib
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from symgraph.graph.errors import GraphError, ShapeError
+from symgraph.graph.evaluate import evaluate, needed
+from symgraph.graph.node import Tensor, building
+from symgraph.graph.op import Op, open_types
+from symgraph.graph.scope import current_graph
+from symgraph.graph.traverse import rewrite
+
+
+class Placeholder(Tensor):
+    """An input of a graph. None in `shape` stands for the batch size."""
+
+    def __init__(
+        self, shape: Sequence[int | None], dtype: Any = "float32", name: str = "placeholder"
+    ) -> None:
+        graph = current_graph()
+        types = open_types(_sizes(shape, name), jax.dtypes.canonicalize_dtype(dtype))
+        super().__init__(None, types=types, name=graph._claim(name))
+        graph._placeholders.append(self)
+
+
+class Variable(Tensor):
+    """State that persists between calls.
+
+    Args:
+        value: An array, a tensor, or an initializer: a function from a shape to either.
+        name: Its name in the open Scope.
+        trainable: Whether optimizers and `get_variables` take it by default.
+        shape: What an initializer is called with, and what any other value is broadcast to.
+        dtype: By default the value's.
+    """
+
+    def __init__(
+        self,
+        value: Any,
+        name: str = "variable",
+        trainable: bool = True,
+        shape: Sequence[int] | None = None,
+        dtype: Any = None,
+    ) -> None:
+        graph = current_graph()
+        shape = None if shape is None else _sizes(shape, name)
+        if shape is not None and None in shape:
+            raise ShapeError(f"The Variable {name!r} needs a fixed shape, not {shape}.")
+        if callable(value):
+            if shape is None:
+                raise GraphError(f"The Variable {name!r} has an initializer, so it needs shape=.")
+            value = value(shape)
+        if isinstance(value, Tensor) and building.loop_indices:  # made in a body, but only once
+            value = rewrite(value, lambda x: x.inputs[0] if x.op is _fold_in else None)
+        self._initializer = value if isinstance(value, Tensor) else np.array(value)
+        self._device = graph.device
+        self.trainable = trainable
+        if shape is not None and self._initializer.shape not in ((), shape):
+            raise ShapeError(
+                f"{name!r} has the shape {shape}, and its value {self._initializer.shape}."
+            )
+        types = open_types(
+            self._initializer.shape if shape is None else shape,
+            jax.dtypes.canonicalize_dtype(self._initializer.dtype if dtype is None else dtype),
+        )
+        super().__init__(None, types=types, name=name)
+        self.reset()
+        self.name = graph._claim(name)
+        graph._variables.append(self)
+
+    @property
+    def value(self) -> np.ndarray:
+        """A copy of the current value."""
+        return np.array(self._array)
+
+    @property
+    def array(self) -> Any:
+        """The current value on its device, with no copy. The next update invalidates it."""
+        return self._array
+
+    def update(self, value: Any) -> None:
+        """Set the value, from an array or a tensor of the same shape."""
+        self._store(
+            conform(current_graph().get(value) if isinstance(value, Tensor) else value, self)
+        )
+
+    def reset(self) -> None:
+        """Run the initializer again. Its draws repeat, until the graph gets another seed."""
+        value = self._initializer
+        if isinstance(value, Tensor):
+            known = {
+                x: x._initializer if isinstance(x, Stream) else x._array
+                for x in needed([value], {})
+                if isinstance(x, Variable)
+            }
+            (value,) = evaluate([value], known)
+        self._store(np.array(np.broadcast_to(value, self.shape), self.dtype, order="C"))
+
+    def _store(self, owned: Any) -> None:
+        """Take an array that nobody else holds: compiled functions overwrite it in place."""
+        owned = jnp.copy(owned) if isinstance(owned, jax.Array) else owned
+        self._array: Any = jax.device_put(owned, self._device, may_alias=False)
+
+
+class Stream(Variable):
+    """The state behind one random draw: a Threefry key that counts up with each call."""
+
+    def __init__(self, seed: int | None) -> None:
+        graph = current_graph()
+        self._device, self.trainable = graph.device, False
+        self._own_seed = None if seed is None else operator.index(seed)
+        name = graph._claim("random" if seed is None else "seeded_random", "#") + "#"
+        Tensor.__init__(self, None, types=open_types((2,), np.dtype("uint32")), name=name)
+        self.reseed(graph.seed)
+        graph._streams.append(self)
+
+    def reseed(self, graph_seed: int) -> None:
+        """Restart the stream as in a graph with this seed."""
+        source = f"{graph_seed}{self.path}" if self._own_seed is None else str(self._own_seed)
+        self._initializer = np.frombuffer(hashlib.sha256(source.encode()).digest()[:8], "<u4")
+        self.reset()
+
+
+# FRESH marks the use of a stream that nothing advances yet; a Step takes the mark off.
+FRESH: Op[Tensor] = Op(lambda key: key, name="draw")
+SPENT: Op[Tensor] = Op(lambda key: key, name="draw")
+_fold_in: Op[Tensor] = Op(
+    lambda key, i: jax.random.key_data(jax.random.fold_in(typed_key(key), i)), name="draw"
+)
+
+
+@Op
+def advance(key: Any) -> Any:
+    """Add one to a key, read as a 64-bit number."""
+    return key + jnp.where(np.array([False, True]) | (key[1] == np.uint32(2**32 - 1)), 1, 0).astype(
+        "uint32"
+    )
+
+
+def typed_key(key: Any) -> Any:
+    """A stream's two words as a JAX key, whatever JAX's default generator is."""
+    return jax.random.wrap_key_data(key, impl="threefry2x32")
+
+
+def key(*, seed: int | None = None) -> Tensor:
+    """A new stream's key for this call or loop step: two uint32s that `jax.random` accepts."""
+    drawn = FRESH(Stream(seed))
+    for index in building.loop_indices:
+        drawn = _fold_in(drawn, index)
+    return drawn
+
+
+def converter(target: Tensor) -> Callable[[Any], Any]:
+    """A function that checks a value against a tensor, and returns a copy with its dtype."""
+    dtype, shape, accepted = target.dtype, target.shape, {target.shape}
+
+    def convert(value: Any) -> Any:
+        # Dispatch is asynchronous and may alias NumPy memory, which the caller can still change.
+        array = (
+            value
+            if type(value) is not np.ndarray and isinstance(value, jax.Array)
+            else np.array(value)
+        )
+        if array.dtype != dtype:
+            array = _cast(np.asarray(array), target)
+        if array.shape not in accepted:
+            if len(shape) != array.ndim or any(
+                a not in (None, b) for a, b in zip(shape, array.shape, strict=True)
+            ):
+                raise ShapeError(
+                    f"{target._describe()} got a value of shape {array.shape}. {target._where()}"
+                )
+            accepted.add(array.shape)
+        return array
+
+    return convert
+
+
+def conform(value: Any, target: Tensor) -> Any:
+    """`value`, checked against the tensor and with its dtype."""
+    return converter(target)(value)
+
+
+def _cast(array: np.ndarray, target: Tensor) -> np.ndarray:
+    if array.dtype.kind in "biufV" or array.dtype.kind == target.dtype.kind:
+        with np.errstate(invalid="ignore"):
+            cast = array.astype(target.dtype)
+        if target.dtype.kind not in "biu" or (cast == array).all():
+            return cast
+    shown = np.array2string(array, threshold=6)
+    raise ShapeError(
+        f"{target._describe()} is {target.dtype}, which cannot hold {shown}. {target._where()}"
+    )
+
+
+def _sizes(shape: Any, name: str) -> tuple[Any, ...]:
+    axes = shape if isinstance(shape, Sequence | np.ndarray) else (shape,)
+    try:
+        sizes = tuple(_size(n) for n in axes)
+    except TypeError:
+        sizes = (-1,)
+    if any(n is not None and n < 0 for n in sizes):
+        raise ShapeError(f"The shape of {name!r} must hold sizes or None, not {shape!r}.")
+    return sizes
+
+
+def _size(n: Any) -> int | None:
+    if isinstance(n, Tensor) and n._types[0].size is not None:
+        return n._types[0].size if n._types[0] == n._types[1] else None
+    return None if n is None else operator.index(n)

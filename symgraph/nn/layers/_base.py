@@ -1,0 +1,68 @@
+"""The base class of layers."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from symgraph.graph.errors import ShapeError, caller
+from symgraph.graph.node import Tensor
+from symgraph.graph.op import Op, as_tensor
+from symgraph.graph.traverse import TensorList
+from symgraph.graph.variable import Variable
+from symgraph.nn._module import Module
+
+_output: Op[Tensor] = Op(lambda x: x, name="layer")
+
+
+class Layer(Tensor, Module):
+    """A tensor that owns Variables. A subclass writes `forward(self, x, ...)`.
+
+    The call's arguments go to `forward`, which runs in a scope named by `name=`, else by the
+    class's `__NAME__` or name.
+    """
+
+    forward: Callable[..., Any]
+
+    def __init__(self, *args: Any, name: str | None = None, **kwargs: Any) -> None:
+        with self._building(name) as name:
+            node = _output(as_tensor(self.forward(*args, **kwargs)))
+            super().__init__(node.op, node.inputs, node._attrs, types=node._types, name=name)
+
+    def create_variable(
+        self,
+        name: str,
+        value: Any,
+        shape: Sequence[int],
+        trainable: bool = True,
+        dtype: Any = "float32",
+    ) -> Any:
+        """Make a Variable from an array or initializer, and set it as the attribute `name`.
+
+        A tensor is used as it is, which shares or computes the weights. None stays None.
+        """
+        if None in shape:
+            raise ShapeError(
+                f"{type(self).__name__} cannot make {name} of the open shape {tuple(shape)} "
+                f"({caller()})."
+            )
+        if isinstance(value, Tensor) and value.shape != tuple(shape):
+            raise ShapeError(
+                f"{type(self).__name__} needs {name} of shape {tuple(shape)}, not {value.shape} "
+                f"({caller()})."
+            )
+        if value is not None and not isinstance(value, Tensor):
+            value = Variable(value, name, trainable, shape, dtype)
+        setattr(self, name, value)
+        return value
+
+    def variables(self, trainable: bool | None = True) -> TensorList[Variable]:
+        """The Variables that the layer made; None takes the trainable ones and the others."""
+        return TensorList(v for v in self._owned if trainable in (None, v.trainable))
+
+    def _expect(self, x: Any, layout: str) -> Tensor:
+        """`x` as a tensor, if it has the axes that `layout` lists."""
+        x = as_tensor(x)
+        if x.ndim != len(layout.split(",")):
+            raise ShapeError(
+                f"{type(self).__name__} takes ({layout}), not {x._describe()} ({caller()})."
+            )
+        return x

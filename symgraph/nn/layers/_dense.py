@@ -1,0 +1,60 @@
+"""Layers on vectors."""
+
+from typing import Any
+
+import symgraph.tensor as T
+from symgraph.graph.errors import ShapeError, caller
+from symgraph.graph.op import Op, as_tensor
+from symgraph.nn import initializers
+from symgraph.nn.layers._base import Layer
+
+_shift: Op[T.Tensor] = Op(lambda x, b: x + b, name="add_bias")
+
+
+class Identity(Layer):
+    """`x`, under a scope and name of its own."""
+
+    def forward(self, x: Any) -> Any:
+        return x
+
+
+class Dense(Layer):
+    """`x @ W + b`. The axes after the first are flattened, unless `flatten` is off."""
+
+    def forward(
+        self,
+        x: Any,
+        units: int,
+        W: Any = initializers.glorot_uniform,
+        b: Any = initializers.zeros,
+        trainable_W: bool = True,
+        trainable_b: bool = True,
+        *,
+        flatten: bool = True,
+    ) -> T.Tensor:
+        x = as_tensor(x)
+        if not x.ndim or units < 1:
+            raise ShapeError(f"Dense cannot map {x._describe()} to {units} units ({caller()}).")
+        x = T.flatten2d(x) if flatten and x.ndim != 2 else x
+        y = x @ self.create_variable("W", W, (x.shape[-1], units), trainable_W)
+        b = self.create_variable("b", b, (units,), trainable_b)
+        return y if b is None else _shift(y, b)
+
+
+class Embedding(Layer):
+    """Row `x` of a table with `count` rows and `units` columns."""
+
+    def forward(
+        self, x: Any, count: int, units: int, W: Any = initializers.normal, trainable_W: bool = True
+    ) -> T.Tensor:
+        return self.create_variable("W", W, (count, units), trainable_W)[x]
+
+
+class Dropout(Layer):
+    """Zeroes each element with probability `p` and rescales the rest, unless `deterministic`."""
+
+    def forward(self, x: Any, p: Any, deterministic: Any, seed: int | None = None) -> T.Tensor:
+        if not isinstance(p, T.Tensor) and not 0 <= p < 1:
+            raise ValueError(f"Dropout's p is the share to drop, from 0 to below 1; not {p}.")
+        self.mask = T.random.bernoulli(1 - p, T.shape(x), seed=seed)
+        return T.where(deterministic, x, T.where(self.mask, x / (1 - p), 0))

@@ -1,0 +1,83 @@
+"""Normalisation layers."""
+
+from typing import Any
+
+import numpy as np
+
+import symgraph.tensor as T
+from symgraph.graph.op import as_tensor
+from symgraph.nn import initializers
+from symgraph.nn.layers._base import Layer
+
+
+class BatchNormalization(Layer):
+    """Standardises over all axes but those in `axis`, then scales by `W` and shifts by `b`.
+
+    It uses the batch's moments, or with `deterministic` their moving averages. It registers the
+    updates of these, in which `beta_1` and `beta_2` weight the old mean and variance.
+    """
+
+    def forward(
+        self,
+        x: Any,
+        axis: Any,
+        deterministic: Any,
+        const: float = 1e-3,
+        beta_1: float = 0.99,
+        beta_2: float = 0.99,
+        W: Any = initializers.ones,
+        b: Any = initializers.zeros,
+        trainable_W: bool = True,
+        trainable_b: bool = True,
+    ) -> T.Tensor:
+        x = as_tensor(x)
+        kept = np.arange(x.ndim)[np.atleast_1d(axis).astype(int)]
+        pooled = tuple(i for i in range(x.ndim) if i not in kept)
+        shape = [1 if i in pooled else n for i, n in enumerate(x.shape)]
+        W = self.create_variable("W", W, shape, trainable_W)
+        b = self.create_variable("b", b, shape, trainable_b)
+        old_mean = self.create_variable("avg_mean", initializers.zeros, shape, False)
+        old_var = self.create_variable("avg_var", initializers.ones, shape, False)
+        count = T.Variable(0, "count", trainable=False)
+        mean, var = x.mean(pooled, keepdims=True), x.var(pooled, keepdims=True)
+
+        def average(old: T.Tensor, new: T.Tensor, beta: float) -> T.Tensor:
+            # This rate debiases the average: the first batch replaces the starting value.
+            return T.where(
+                deterministic, old, old + (1 - beta) / (1 - beta ** (count + 1)) * (new - old)
+            )
+
+        self.add_updates(
+            {
+                old_mean: average(old_mean, mean, beta_1),
+                old_var: average(old_var, var, beta_2),
+                count: T.where(deterministic, count, T.minimum(count + 1, 2**30)),
+            }
+        )
+        mean, var = T.where(deterministic, old_mean, mean), T.where(deterministic, old_var, var)
+        return _affine((x - mean) / T.sqrt(var + const), W, b)
+
+
+class LayerNormalization(Layer):
+    """Standardises each vector on the last axis, then scales by `W` and shifts by `b`."""
+
+    def forward(
+        self,
+        x: Any,
+        *,
+        const: float = 1e-5,
+        W: Any = initializers.ones,
+        b: Any = initializers.zeros,
+    ) -> T.Tensor:
+        x = as_tensor(x)
+        W, b = (
+            self.create_variable("W", W, x.shape[-1:]),
+            self.create_variable("b", b, x.shape[-1:]),
+        )
+        centred = x - x.mean(-1, keepdims=True)
+        return _affine(centred / T.sqrt(x.var(-1, keepdims=True) + const), W, b)
+
+
+def _affine(x: T.Tensor, W: T.Tensor | None, b: T.Tensor | None) -> T.Tensor:
+    x = x if W is None else x * W
+    return x if b is None else x + b

@@ -1,0 +1,101 @@
+"""Recurrent layers. Gates are laid out as in PyTorch."""
+
+from typing import Any
+
+import symgraph.tensor as T
+from symgraph.nn import initializers
+from symgraph.nn.layers._base import Layer
+
+
+class LSTMCell(Layer):
+    """One LSTM step: the next state, from `x` and a state of `(batch, 2 * units)`.
+
+    A state is the output h followed by the cell c. The gates are input, forget, cell and output.
+    """
+
+    def forward(
+        self,
+        x: Any,
+        state: T.Tensor,
+        *,
+        W: Any = initializers.glorot_uniform,
+        U: Any = initializers.orthogonal,
+        b: Any = initializers.zeros,
+    ) -> T.Tensor:
+        h, c = T.split(state, 2, -1)
+        from_x, from_h = _gates(self, x, h, 4, W, U, b)
+        enter, forget, cell, leave = T.split(from_x + from_h, 4, -1)
+        c = T.sigmoid(forget) * c + T.sigmoid(enter) * T.tanh(cell)
+        return T.concatenate([T.sigmoid(leave) * T.tanh(c), c], -1)
+
+
+class GRUCell(Layer):
+    """One GRU step: the next state, from `x` and a state of `(batch, units)`.
+
+    The gates are reset, update and candidate.
+    """
+
+    def forward(
+        self,
+        x: Any,
+        state: T.Tensor,
+        *,
+        W: Any = initializers.glorot_uniform,
+        U: Any = initializers.orthogonal,
+        b: Any = initializers.zeros,
+    ) -> T.Tensor:
+        from_x, from_h = (T.split(y, 3, -1) for y in _gates(self, x, state, 3, W, U, b))
+        reset, update = T.sigmoid(from_x[0] + from_h[0]), T.sigmoid(from_x[1] + from_h[1])
+        return update * state + (1 - update) * T.tanh(from_x[2] + reset * from_h[2])
+
+
+def _gates(
+    cell: Layer, x: Any, h: T.Tensor, count: int, W: Any, U: Any, b: Any
+) -> tuple[T.Tensor, T.Tensor]:
+    x, units = cell._expect(x, "batch, features"), h.shape[1]
+    W = cell.create_variable("W", W, (x.shape[1], count * units))
+    U = cell.create_variable("U", U, (units, count * units))
+    return x @ W + cell.create_variable("b", b, (count * units,)), h @ U
+
+
+class GRU(Layer):
+    """A GRU over `(batch, time, features)`. It gives `(batch, time, units)`, or `only_last`.
+
+    `init_h` is the first state; None means zeros. Other keywords go to the cell, `self.cell`.
+    """
+
+    _CELL: type[Layer] = GRUCell
+    _PARTS = 1
+
+    def forward(
+        self,
+        sequence: Any,
+        init_h: Any = None,
+        units: int | None = None,
+        *,
+        only_last: bool = False,
+        **weights: Any,
+    ) -> T.Tensor:
+        sequence = self._expect(sequence, "batch, time, features")
+        if units is None and isinstance(init_h, int):
+            init_h, units = None, init_h
+        if units is None:
+            raise TypeError(f"{type(self).__name__} needs units.")
+        zeros = T.zeros((T.shape(sequence)[0], units))
+        first = T.concatenate(
+            [zeros if init_h is None else zeros + init_h] + [zeros] * (self._PARTS - 1), -1
+        )
+
+        def step(state: T.Tensor, x: T.Tensor) -> tuple[T.Tensor, T.Tensor]:
+            self.cell = self._CELL(x, state, **weights)
+            return self.cell, self.cell[:, :units]
+
+        last, outputs = T.scan(step, first, [sequence.swapaxes(0, 1)])
+        return last[:, :units] if only_last else outputs.swapaxes(0, 1)
+
+
+class LSTM(GRU):
+    """An LSTM, called as `GRU` is. Its cell starts at zero."""
+
+    _CELL = LSTMCell
+    _PARTS = 2

@@ -1,0 +1,67 @@
+"""Losses. Each gives one value per element or example; take the mean yourself."""
+
+from typing import Any
+
+import symgraph.tensor as T
+
+__all__ = [
+    "absolute_differences",
+    "accuracy",
+    "explained_variance",
+    "hinge_loss",
+    "huber",
+    "sigmoid_crossentropy_logits",
+    "softmax_crossentropy_logits",
+    "sparse_softmax_crossentropy_logits",
+    "squared_differences",
+]
+
+
+def squared_differences(x: Any, y: Any) -> T.Tensor:
+    """(x − y)²."""
+    return T.square(T.subtract(x, y))
+
+
+def absolute_differences(x: Any, y: Any) -> T.Tensor:
+    """|x − y|."""
+    return T.abs(T.subtract(x, y))
+
+
+def huber(targets: Any, predictions: Any, delta: Any = 1.0) -> T.Tensor:
+    """Half the squared error up to an error of `delta`, and linear beyond."""
+    error = T.subtract(predictions, targets)
+    near = T.clip(error, -delta, delta)
+    return near * (error - 0.5 * near)
+
+
+def softmax_crossentropy_logits(probabilities: Any, logits: Any) -> T.Tensor:
+    """−Σ p log softmax(logits), over the last axis."""
+    return -(probabilities * T.where(T.equal(probabilities, 0), 0, T.log_softmax(logits))).sum(-1)
+
+
+def sparse_softmax_crossentropy_logits(labels: Any, logits: Any) -> T.Tensor:
+    """−log softmax(logits)[label], for integer labels."""
+    return softmax_crossentropy_logits(T.one_hot(labels, logits.shape[-1]), logits)
+
+
+def sigmoid_crossentropy_logits(labels: Any, logits: Any) -> T.Tensor:
+    """Binary cross-entropy, for labels from 0 to 1."""
+    return T.softplus(logits) - T.multiply(labels, logits)
+
+
+def hinge_loss(predictions: Any, targets: Any, delta: Any = 1.0) -> T.Tensor:
+    """max(0, delta − prediction), with the sign flipped where the target is not positive."""
+    return T.relu(delta - T.where(T.greater(targets, 0), predictions, -predictions))
+
+
+def accuracy(targets: Any, predictions: Any) -> T.Tensor:
+    """The share of rows whose largest score is at the target's index: a scalar."""
+    return T.equal(T.argmax(predictions, -1), targets).mean()
+
+
+def explained_variance(targets: Any, predictions: Any) -> T.Tensor:
+    """1 − Var(targets − predictions) / Var(targets): a scalar, 0 for constant targets."""
+    total = T.var(targets)
+    return T.where(
+        total > 0, 1 - T.subtract(targets, predictions).var() / T.maximum(total, 1e-30), 0
+    )

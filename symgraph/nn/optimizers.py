@@ -1,0 +1,229 @@
+"""Optimizers. Each registers its updates in a scope of its own, and is optax underneath."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+
+import symgraph.tensor as T
+from symgraph.graph.derivatives import gradients, trained_by
+from symgraph.graph.errors import GraphError, caller
+from symgraph.graph.op import Op
+from symgraph.graph.traverse import TensorList
+from symgraph.nn._module import Module
+
+__all__ = ["SGD", "Adam", "NesterovMomentum", "Optax", "Optimizer", "RMSProp"]
+
+Params = Sequence[T.Variable] | None
+
+
+class Optimizer(Module):
+    """A subclass writes `create_updates`, which gets the call's arguments and calls `add_updates`.
+
+    It runs in a scope named by `name=`, else by the class's `__NAME__` or name.
+
+    Attributes:
+        updates: The new values of the parameters and of the optimizer's own state.
+    """
+
+    create_updates: Callable[..., Any]
+
+    def __init__(self, *args: Any, name: str | None = None, **kwargs: Any) -> None:
+        with self._building(name):
+            if (returned := self.create_updates(*args, **kwargs)) is not None:
+                self.add_updates(returned)
+
+    @property
+    def variables(self) -> TensorList[T.Variable]:
+        """The optimizer's own state."""
+        return self._owned
+
+    def gradients(
+        self,
+        loss_or_gradients: Any,
+        params: Params = None,
+        *,
+        clip_norm: Any = None,
+        clip_value: Any = None,
+    ) -> dict[T.Variable, T.Tensor]:
+        """Each parameter's gradient, clipped to ±`clip_value` and then to a global `clip_norm`.
+
+        `params` defaults to the trainable Variables that the loss depends on.
+        """
+        from_loss = isinstance(loss_or_gradients, T.Tensor)
+        if params is None and not from_loss:
+            raise GraphError(f"Gradients need params= to say whose they are ({caller()}).")
+        params = list(dict.fromkeys(trained_by(loss_or_gradients) if params is None else params))
+        if not params:
+            raise GraphError(f"{type(self).__name__} has no Variable to train ({caller()}).")
+        found = self._get_grads(loss_or_gradients, params)
+        if [g.shape for g in found] != [p.shape for p in params]:
+            raise GraphError(
+                f"The gradients' shapes {[g.shape for g in found]} are not the parameters' "
+                f"{[p.shape for p in params]} ({caller()})."
+            )
+        if clip_value is not None:
+            found = [T.clip(g, -clip_value, clip_value) for g in found]
+        if clip_norm is not None:
+            scale = _shrinkage(found, clip_norm)
+            found = [g * scale for g in found]
+        return dict(zip(params, found, strict=True))
+
+    # SymJAX's name, which its users' subclasses call.
+    def _get_grads(self, loss_or_gradients: Any, params: Sequence[T.Variable]) -> list[T.Tensor]:
+        if isinstance(loss_or_gradients, T.Tensor):
+            return gradients(loss_or_gradients, list(params))
+        return list(loss_or_gradients)
+
+
+@Op
+def _shrinkage(grads: list[Any], limit: Any) -> Any:
+    norm = jnp.sqrt(sum(jnp.vdot(g, g).real for g in grads))
+    return jnp.where(norm > limit, limit / norm, 1.0)
+
+
+class Optax(Optimizer):
+    """Any optax transformation: `Optax(loss, optax.adamw(1e-3))`.
+
+    To use tensors as its settings, pass the function that makes it and then its keywords:
+    `Optax(loss, optax.adamw, learning_rate=rate)`. `clip_norm` and `clip_value` clip the
+    gradients first, here and in all the optimizers below.
+    """
+
+    def create_updates(
+        self,
+        loss_or_gradients: Any,
+        transform: Any,
+        params: Params = None,
+        *,
+        clip_norm: Any = None,
+        clip_value: Any = None,
+        **settings: Any,
+    ) -> None:
+        if not callable(transform) and (settings or not hasattr(transform, "update")):
+            raise TypeError(
+                f"Expected an optax transformation, or a function that makes one from "
+                f"{list(settings)}; got {transform!r}."
+            )
+        grads = self.gradients(
+            loss_or_gradients, params, clip_norm=clip_norm, clip_value=clip_value
+        )
+        # Keyed by path, so that the state's names outlast a change in the list of parameters.
+        names = [p.path.strip("/").replace("/", ".") for p in grads]
+        if len(set(names)) < len(names):
+            names = [f"{name}.{i}" for i, name in enumerate(names)]
+        weights = dict(zip(names, grads, strict=True))
+
+        def make(settings: dict[str, Any]) -> Any:
+            return transform(**settings) if callable(transform) else transform
+
+        def descend(weights: Any, grads: Any, state: Any, settings: Any) -> Any:
+            change, state = make(settings).update(grads, state, weights)
+            return optax.apply_updates(weights, change), state
+
+        start = Op[Any](lambda w, s: make(s).init(w), name="optimizer_start")(weights, settings)
+        paths, nesting = jax.tree.flatten_with_path(start)
+        state = []
+        for (path, x), value in zip(paths, jax.tree.leaves(T.get(start)), strict=True):
+            name = jax.tree_util.keystr(path, simple=True, separator=".") or "state"
+            # Most state starts at zero, and then a reset need not run all of `init` again.
+            state.append(T.Variable(x if value.any() else 0, name, False, x.shape, x.dtype))
+        new_weights, new_state = Op[Any](descend, name="descend")(
+            weights,
+            dict(zip(names, grads.values(), strict=True)),
+            nesting.unflatten(state),
+            settings,
+        )
+        self.add_updates({p: new_weights[name] for name, p in weights.items()})
+        self.add_updates(dict(zip(state, jax.tree.leaves(new_state), strict=True)))
+
+
+class SGD(Optax):
+    """Gradient descent."""
+
+    def create_updates(
+        self, loss_or_gradients: Any, learning_rate: Any, params: Params = None, **clipping: Any
+    ) -> None:  # type: ignore[override]
+        super().create_updates(
+            loss_or_gradients, optax.sgd, params, learning_rate=learning_rate, **clipping
+        )
+
+
+class NesterovMomentum(Optax):
+    """Gradient descent with Nesterov's momentum."""
+
+    def create_updates(
+        self,
+        loss_or_gradients: Any,
+        learning_rate: Any,
+        params: Any = None,
+        *,
+        momentum: Any = 0.9,
+        **clipping: Any,
+    ) -> None:  # type: ignore[override]
+        if isinstance(params, int | float):  # SymJAX has the momentum in this place
+            params, momentum = None, params
+        super().create_updates(
+            loss_or_gradients,
+            optax.sgd,
+            params,
+            learning_rate=learning_rate,
+            momentum=momentum,
+            nesterov=True,
+            **clipping,
+        )
+
+
+class RMSProp(Optax):
+    """RMSProp. It divides by √v + `epsilon`, or with `epsilon_in_root` by √(v + `epsilon`)."""
+
+    def create_updates(
+        self,
+        loss_or_gradients: Any,
+        learning_rate: Any,
+        params: Params = None,
+        *,
+        decay: Any = 0.9,
+        epsilon: Any = 1e-8,
+        epsilon_in_root: bool = False,
+        **clipping: Any,
+    ) -> None:  # type: ignore[override]
+        super().create_updates(
+            loss_or_gradients,
+            optax.rmsprop,
+            params,
+            learning_rate=learning_rate,
+            decay=decay,
+            eps=epsilon,
+            eps_in_sqrt=epsilon_in_root,
+            **clipping,
+        )
+
+
+class Adam(Optax):
+    """Adam (Kingma and Ba 2015), or AMSGrad."""
+
+    def create_updates(
+        self,
+        loss_or_gradients: Any,
+        learning_rate: Any,
+        params: Params = None,
+        *,
+        beta_1: Any = 0.9,
+        beta_2: Any = 0.999,
+        epsilon: Any = 1e-8,
+        amsgrad: bool = False,
+        **clipping: Any,
+    ) -> None:  # type: ignore[override]
+        super().create_updates(
+            loss_or_gradients,
+            optax.amsgrad if amsgrad else optax.adam,
+            params,
+            learning_rate=learning_rate,
+            b1=beta_1,
+            b2=beta_2,
+            eps=epsilon,
+            **clipping,
+        )

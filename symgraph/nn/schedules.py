@@ -1,0 +1,67 @@
+"""Values that move with each call. Each registers its updates, for `get_updates` to find."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import symgraph.tensor as T
+from symgraph.graph.collect import add_updates
+from symgraph.graph.op import as_tensor
+from symgraph.graph.scope import Scope
+
+__all__ = ["ExponentialMovingAverage", "PiecewiseConstant", "SimpleMovingAverage"]
+
+_LAST = 2**31 - 2  # counters stop here, so that they never wrap around
+
+
+def ExponentialMovingAverage(
+    x: Any,
+    alpha: Any,
+    debias: bool = True,
+    *,
+    init: Any = None,
+    name: str = "ExponentialMovingAverage",
+) -> tuple[T.Tensor, T.Variable]:
+    """`(new average, its Variable)`, where new = alpha · old + (1 − alpha) · x.
+
+    The Variable starts at `init`, by default 0. With `debias`, the returned value has the start's
+    share taken out, so that it is `x` in the first call.
+    """
+    x, start = as_tensor(x), 0 if init is None else init
+    with Scope(name):
+        average = T.Variable(start, "average", False, x.shape, (x * 1.0).dtype)
+        new = alpha * average + (1 - alpha) * x
+        add_updates({average: new})
+        if not debias:
+            return new, average
+        share = T.Variable(1.0, "start_share", False)
+        add_updates({share: share * alpha})
+        if init is not None:
+            new = new - share * alpha * T.Variable(init, "start", False, x.shape, average.dtype)
+        return new / (1 - share * alpha), average
+
+
+def SimpleMovingAverage(
+    x: Any, n: int, *, name: str = "SimpleMovingAverage"
+) -> tuple[T.Tensor, T.Variable]:
+    """`(mean of the last n values, or of all so far; the Variable that holds them)`."""
+    if n < 1:
+        raise ValueError(f"A moving average needs n of at least 1, not {n}.")
+    x = as_tensor(x)
+    with Scope(name):
+        rows = T.Variable(0, "rows", False, (n, *x.shape), (x * 1.0).dtype)
+        seen = T.Variable(0, "seen", False)
+        new, count = T.concatenate([x[None], rows[:-1]]), T.minimum(seen + 1, n)
+        add_updates({rows: new, seen: count})
+        return new.sum(0) / count, rows
+
+
+def PiecewiseConstant(
+    init: float, steps_and_values: Mapping[int, float], *, name: str = "PiecewiseConstant"
+) -> tuple[T.Tensor, T.Variable]:
+    """`(value, counter)`: `init` at first, and each given value from its step on."""
+    steps = sorted(steps_and_values)
+    with Scope(name):
+        counter = T.Variable(0, "step", False)
+        add_updates({counter: T.minimum(counter, _LAST) + 1})
+        values = T.array([init, *(steps_and_values[step] for step in steps)], "float32")
+        return values[(counter >= T.array(steps, "int32")).sum()], counter

@@ -1,0 +1,51 @@
+"""The interface of distributions."""
+
+from typing import Any
+
+import symgraph.tensor as T
+
+
+class Distribution:
+    """A batch of distributions."""
+
+    def sample(self) -> Any:
+        """A draw. Each call of this method gives one that is independent of the others."""
+        raise NotImplementedError
+
+    def log_prob(self, x: Any) -> T.Tensor:
+        """The log of the density, or of the probability, of `x`."""
+        raise NotImplementedError
+
+    def prob(self, x: Any) -> T.Tensor:
+        """The density, or the probability, of `x`."""
+        return T.exp(self.log_prob(x))
+
+    def entropy(self) -> T.Tensor:
+        """The entropy in nats."""
+        raise NotImplementedError(
+            f"{type(self).__name__} has no closed-form entropy. Use -log_prob(sample())."
+        )
+
+    def mode(self) -> Any:
+        """The value to take when acting without noise."""
+        raise NotImplementedError
+
+    def kl(self, other: Any) -> T.Tensor:
+        """KL(self ‖ other), for another distribution of the same family."""
+        raise NotImplementedError(f"{type(self).__name__} has no closed-form KL divergence.")
+
+    def _same_family(self, other: object, family: type) -> None:
+        if not isinstance(other, family):
+            raise TypeError(
+                f"There is no KL divergence from {type(self).__name__} to {type(other).__name__}."
+            )
+
+
+def KL(p: Distribution, q: Distribution) -> T.Tensor:
+    """The Kullback-Leibler divergence KL(p ‖ q)."""
+    return p.kl(q)
+
+
+def cross_entropy(p: Distribution, q: Distribution) -> T.Tensor:
+    """The mean of −log q under p."""
+    return p.entropy() + p.kl(q)
