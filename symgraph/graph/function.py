@@ -82,9 +82,9 @@ class Function:
         written, outputs = self._run(
             [x._array for x in self.writes],
             [x._array for x in self.reads],
-            [convert(x) for convert, x in zip(self._converters, args)],  # noqa: B905
+            [convert(x) for convert, x in zip(self._converters, args, strict=False)],
         )
-        for variable, array in zip(self.writes, written):  # noqa: B905
+        for variable, array in zip(self.writes, written, strict=False):
             variable._array = array
         return self._nesting.unflatten([np.asarray(x).copy() for x in outputs])
 

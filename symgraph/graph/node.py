@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import math
 import os
@@ -160,6 +161,22 @@ class Tensor(Operators):
 
     def _where(self) -> str:
         return f"{self.name} was made at {os.path.basename(self.origin)}."
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
+        """The same graph on copies of its Variables, made without recursing over it."""
+        from symgraph.graph.traverse import walk
+
+        for node in walk([self], lambda x: () if id(x) in memo else x.inputs):
+            if id(node) not in memo:
+                memo[id(node)] = twin = copy.copy(node)
+                memo.setdefault(id(memo), []).append(node)  # keeps its id from being reused
+                twin.inputs = tuple(memo[id(x)] for x in node.inputs)
+                twin._operands = twin._lowered = None
+                if node.op is None:
+                    device = getattr(node, "_device", None)
+                    memo[id(device)] = device
+                    vars(twin).update(copy.deepcopy(vars(node), memo))
+        return memo[id(self)]
 
     def __len__(self) -> int:
         if not self.shape or self.shape[0] is None:

@@ -96,7 +96,7 @@ class Step:
         start = (list(self.updates), kept)
         if until is None and (isinstance(n, int) or n._types[0].size is not None):
             (state, kept), stacked = scan(
-                lambda carry, *row: call(*carry, row),
+                lambda carry, *row: call(carry[0], carry[1], row),
                 start,
                 list(rows.values()),
                 length=n,
@@ -121,7 +121,7 @@ class Step:
 
         def body(loop: Any) -> Any:
             i, carry = loop
-            return i + 1, call(*carry, [x[i] for x in rows.values()])[0]
+            return i + 1, call(carry[0], carry[1], [x[i] for x in rows.values()])[0]
 
         _, (state, kept) = while_loop(going, body, (0, start))
         return Step(

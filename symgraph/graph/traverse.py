@@ -29,24 +29,24 @@ class TensorList(list[_Node]):
     def __ne__(self, other: object) -> bool:
         return not self == other
 
-    def __add__(self, other: list[Any]) -> TensorList[Any]:  # type: ignore[override]
+    def __add__(self, other: list[Any]) -> TensorList[Any]:
         return TensorList([*self, *other])
 
     def count(self, item: object) -> int:
         return sum(x is item for x in self)
 
-    def index(self, item: object, *bounds: SupportsIndex) -> int:  # type: ignore[override]
+    def index(self, item: object, *bounds: SupportsIndex) -> int:
         return list(map(id, self)).index(id(item), *bounds)
 
     def remove(self, item: object) -> None:
         del self[self.index(item)]
 
 
-jax.tree_util.register_pytree_node(
-    TensorList,
-    lambda xs: (list(xs), None),
-    lambda _, xs: TensorList(xs) if all(isinstance(x, Tensor) for x in xs) else list(xs),
-)
+def _relist(_: None, items: Any) -> Any:
+    return TensorList(items) if all(isinstance(x, Tensor) for x in items) else list(items)
+
+
+jax.tree_util.register_pytree_node(TensorList, lambda items: (list(items), None), _relist)
 
 
 def tensors_in(nest: Any) -> list[Tensor]:
@@ -98,8 +98,9 @@ def transform(
     # While a loop's body is being built, its arguments are leaves: the loop holds on to them.
     unclosed = frozenset().union(*(x._regions for x in tensors_in(tensors)))
     for node in order:
-        if node not in given and not (node.op and node.op.argument_of(node) in unclosed):
-            inputs = [done.get(x, x) for x in node.inputs]
+        if node not in given:
+            leaf = node.op is None or node.op.argument_of(node) in unclosed
+            inputs = node.inputs if leaf else [done.get(x, x) for x in node.inputs]
             changed = any(new is not old for new, old in zip(inputs, node.inputs, strict=True))
             new = rebuild(node, inputs) if changed else node
             done[node] = visit(node, new) if visit else new

@@ -96,7 +96,7 @@ class Variable(Tensor):
         """Run the initializer again. Its draws repeat, until the graph gets another seed."""
         value = self._initializer
         if isinstance(value, Tensor):
-            known = {
+            known: dict[Tensor, Any] = {
                 x: x._initializer if isinstance(x, Stream) else x._array
                 for x in needed([value], {})
                 if isinstance(x, Variable)

@@ -67,7 +67,7 @@ class Optimizer(Module):
         if clip_value is not None:
             found = [T.clip(g, -clip_value, clip_value) for g in found]
         if clip_norm is not None:
-            scale = _shrinkage(found, clip_norm)
+            scale: T.Tensor = _shrinkage(found, clip_norm)
             found = [g * scale for g in found]
         return dict(zip(params, found, strict=True))
 
@@ -84,15 +84,8 @@ def _shrinkage(grads: list[Any], limit: Any) -> Any:
     return jnp.where(norm > limit, limit / norm, 1.0)
 
 
-class Optax(Optimizer):
-    """Any optax transformation: `Optax(loss, optax.adamw(1e-3))`.
-
-    To use tensors as its settings, pass the function that makes it and then its keywords:
-    `Optax(loss, optax.adamw, learning_rate=rate)`. `clip_norm` and `clip_value` clip the
-    gradients first, here and in all the optimizers below.
-    """
-
-    def create_updates(
+class _Transformed(Optimizer):
+    def _apply(
         self,
         loss_or_gradients: Any,
         transform: Any,
@@ -140,18 +133,30 @@ class Optax(Optimizer):
         self.add_updates(dict(zip(state, jax.tree.leaves(new_state), strict=True)))
 
 
-class SGD(Optax):
+class Optax(_Transformed):
+    """Any optax transformation: `Optax(loss, optax.adamw(1e-3))`.
+
+    To use tensors as its settings, pass the function that makes it and then its keywords:
+    `Optax(loss, optax.adamw, learning_rate=rate)`. `clip_norm` and `clip_value` clip the
+    gradients first, here and in all the optimizers below.
+    """
+
+    def create_updates(
+        self, loss_or_gradients: Any, transform: Any, params: Params = None, **settings: Any
+    ) -> None:
+        self._apply(loss_or_gradients, transform, params, **settings)
+
+
+class SGD(_Transformed):
     """Gradient descent."""
 
     def create_updates(
         self, loss_or_gradients: Any, learning_rate: Any, params: Params = None, **clipping: Any
-    ) -> None:  # type: ignore[override]
-        super().create_updates(
-            loss_or_gradients, optax.sgd, params, learning_rate=learning_rate, **clipping
-        )
+    ) -> None:
+        self._apply(loss_or_gradients, optax.sgd, params, learning_rate=learning_rate, **clipping)
 
 
-class NesterovMomentum(Optax):
+class NesterovMomentum(_Transformed):
     """Gradient descent with Nesterov's momentum."""
 
     def create_updates(
@@ -162,10 +167,10 @@ class NesterovMomentum(Optax):
         *,
         momentum: Any = 0.9,
         **clipping: Any,
-    ) -> None:  # type: ignore[override]
+    ) -> None:
         if isinstance(params, int | float):  # SymJAX has the momentum in this place
             params, momentum = None, params
-        super().create_updates(
+        self._apply(
             loss_or_gradients,
             optax.sgd,
             params,
@@ -176,7 +181,7 @@ class NesterovMomentum(Optax):
         )
 
 
-class RMSProp(Optax):
+class RMSProp(_Transformed):
     """RMSProp. It divides by √v + `epsilon`, or with `epsilon_in_root` by √(v + `epsilon`)."""
 
     def create_updates(
@@ -189,8 +194,8 @@ class RMSProp(Optax):
         epsilon: Any = 1e-8,
         epsilon_in_root: bool = False,
         **clipping: Any,
-    ) -> None:  # type: ignore[override]
-        super().create_updates(
+    ) -> None:
+        self._apply(
             loss_or_gradients,
             optax.rmsprop,
             params,
@@ -202,7 +207,7 @@ class RMSProp(Optax):
         )
 
 
-class Adam(Optax):
+class Adam(_Transformed):
     """Adam (Kingma and Ba 2015), or AMSGrad."""
 
     def create_updates(
@@ -216,8 +221,8 @@ class Adam(Optax):
         epsilon: Any = 1e-8,
         amsgrad: bool = False,
         **clipping: Any,
-    ) -> None:  # type: ignore[override]
-        super().create_updates(
+    ) -> None:
+        self._apply(
             loss_or_gradients,
             optax.amsgrad if amsgrad else optax.adam,
             params,

@@ -91,6 +91,8 @@ class Tuple(tuple[Any, ...]):
         return Tuple(*clone(tuple(self), mapping))
 
 
-jax.tree_util.register_pytree_node(
-    Tuple, lambda items: (tuple(items), None), lambda _, items: tuple(items)
-)
+def _plain(_: None, items: Any) -> Any:
+    return tuple(items)
+
+
+jax.tree_util.register_pytree_node(Tuple, lambda items: (tuple(items), None), _plain)

@@ -1,0 +1,88 @@
+"""A user's Gymnasium VectorEnv, in any autoreset mode."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from agents.envs.host import EnvError, EnvList, HostEnvs, Transition, check_finite
+from agents.parts.spaces import Layout
+
+
+def adapt(env: gym.vector.VectorEnv[Any, Any, Any], name: str, limit: int | None) -> HostEnvs:
+    """`env` as HostEnvs. `limit` is a time limit beyond the env's own."""
+    if type(env) is gym.vector.SyncVectorEnv:
+        # Stepping its envs directly is faster, and copies a final observation before the reset.
+        return EnvList(env.envs, name, limit, owned=False)
+    if limit is not None:
+        raise ValueError(
+            f"max_episode_steps cannot shorten the episodes of {name}. Set the limit on its envs."
+        )
+    return _Vector(env, name)
+
+
+class _Vector(HostEnvs):
+    def __init__(self, env: gym.vector.VectorEnv[Any, Any, Any], name: str) -> None:
+        self.count = env.num_envs
+        self._env, self._name, self._steps = env, name, 0
+        self._observations = Layout(env.single_observation_space)
+        self._actions = Layout(env.single_action_space, actions=True)
+        mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
+        self._mode = AutoresetMode(mode or AutoresetMode.NEXT_STEP)
+        # Native vector envs and wrappers may ignore reset_mask, so they keep their reset-only step.
+        self._by_mask = self._mode is AutoresetMode.DISABLED or (
+            self._mode is AutoresetMode.NEXT_STEP and type(env) is gym.vector.AsyncVectorEnv
+        )
+        self._listed = isinstance(
+            env.unwrapped, gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv
+        )
+
+    def reset(self, seeds: Sequence[int]) -> None:
+        seed: Any = list(seeds) if self._listed else seeds[0]
+        self.obs = self._read(self._env.reset(seed=seed)[0])
+        self._resetting = np.zeros(self.count, bool)
+
+    def step(self, actions: Sequence[np.ndarray]) -> Transition:
+        self._steps += 1
+        obs, reward, terminated, truncated, info = self._env.step(self._actions.unflatten(actions))
+        terminated, truncated = np.array(terminated, bool), np.array(truncated, bool)
+        ended, skipped = terminated | truncated, None
+        self.obs = next_obs = self._read(obs)
+        infos = [_row(info, i) for i in range(self.count)]
+        if self._mode is AutoresetMode.SAME_STEP:
+            next_obs = [x.copy() for x in next_obs]
+            for i in np.flatnonzero(ended):
+                for array, x in zip(
+                    next_obs, self._observations.flatten(info["final_obs"][i]), strict=True
+                ):
+                    array[i] = x
+                infos[i] = infos[i].get("final_info", {})
+        elif not self._by_mask:
+            skipped, self._resetting = self._resetting, ended
+        elif ended.any():
+            self.obs = self._read(self._env.reset(options={"reset_mask": ended})[0])
+        reward = np.array(reward, "float32").reshape(self.count)
+        check_finite(self._name, self._steps, self._observations, next_obs, reward)
+        return Transition(next_obs, reward, terminated, truncated, infos, skipped)
+
+    def _read(self, obs: Any) -> list[np.ndarray]:
+        found = []
+        for leaf, x in zip(self._observations.leaves, self._observations.flatten(obs), strict=True):
+            found.append(np.array(x, leaf.dtype))
+            if found[-1].shape != (self.count, *leaf.shape):
+                raise EnvError(
+                    f"{self._name}, step {self._steps}: {leaf.name('obs')} has the shape "
+                    f"{found[-1].shape}, and its space {(self.count, *leaf.shape)}."
+                )
+        return found
+
+
+def _row(info: dict[str, Any], i: int) -> dict[str, Any]:
+    """One env's part of a vector env's `info`."""
+    return {
+        key: _row(value, i) if isinstance(value, dict) else value[i]
+        for key, value in info.items()
+        if f"_{key}" in info and info[f"_{key}"][i]
+    }

@@ -1,0 +1,1 @@
+"""The command line, and the presets. Private: the flags are the public interface."""

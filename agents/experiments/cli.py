@@ -1,0 +1,49 @@
+"""The `symgraph` command."""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import symgraph as sg
+from agents.envs import EnvError
+from agents.experiments import graph, train
+from agents.runtime.training import DivergenceError
+
+_VERBS: dict[str, Any] = {"train": train, "graph": graph}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status: 2 for bad input, 1 for a run that failed."""
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    verbs = "\n".join(f"  {name:8}{verb.__doc__.splitlines()[0]}" for name, verb in _VERBS.items())
+    parser = argparse.ArgumentParser(
+        prog="symgraph",
+        description="Reinforcement-learning agents that are symbolic graphs.",
+        epilog=f"verbs:\n{verbs}\n\n`symgraph VERB --help` says more.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("verb")
+    parser.add_argument("--version", action="version", version=sg.__version__)
+    name = parser.parse_args(arguments[:1]).verb
+    try:
+        if name not in _VERBS:
+            raise ValueError(f"There is no verb {name!r}. {sg.suggest(name, _VERBS)}")
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+            _VERBS[name].main(arguments[1:])
+    except (ValueError, ImportError, FileExistsError) as error:
+        _say("error", error)
+        return 2
+    except (DivergenceError, EnvError, OSError) as error:
+        _say("error", error)
+        return 1
+    except KeyboardInterrupt:
+        _say("stopped", "interrupted")
+        return 130
+    return 0
+
+
+def _say(kind: str, message: object) -> None:
+    print(f"symgraph: {kind}: {message}", file=sys.stderr)

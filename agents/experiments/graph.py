@@ -1,0 +1,36 @@
+"""Draw an agent's graph, or print its summary."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from agents.experiments.flags import Parser
+from agents.runtime.settings import from_config
+
+
+def main(argv: Sequence[str]) -> None:
+    """Run the verb."""
+    parser = Parser("graph", __doc__)
+    parser.add_argument(
+        "-o",
+        "--out",
+        metavar="FILE",
+        type=Path,
+        help="the SVG file to write; without it, print the summary",
+    )
+    parser.add_argument(
+        "--depth",
+        metavar="N",
+        type=int,
+        default=1,
+        help="scopes from this depth on are closed boxes; default: 1",
+    )
+    args, config = parser.read(argv)
+    if args.out and args.out.suffix.lower() != ".svg":
+        raise ValueError(f"The drawing is an SVG file, so {args.out} should end in .svg.")
+    config.pop("steps", None)
+    agent = from_config(config)
+    if args.out is None:
+        print(agent.summary())
+    else:
+        agent.draw(depth=args.depth).save(args.out)
+        print(f"Saved in {args.out}")

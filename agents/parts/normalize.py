@@ -1,0 +1,54 @@
+"""Running means and variances."""
+
+from typing import Any
+
+import symgraph as sg
+import symgraph.tensor as T
+
+
+class RunningMoments:
+    """The mean and variance of all rows seen so far, merged batch by batch (Chan et al. 1979).
+
+    Attributes:
+        mean, var: Variables of the shape of a row; 0 and 1 before the first update.
+    """
+
+    def __init__(self, shape: tuple[int, ...] = (), *, name: str = "moments") -> None:
+        with sg.Scope(name):
+            self.mean = T.Variable(0.0, "mean", False, shape)
+            self.var = T.Variable(1.0, "var", False, shape)
+            # Multiples of 2²⁰ and the rest, because one float32 stops counting at 2²⁴.
+            self._count = T.Variable(0.0, "count", False, (2,))
+
+    def updates(self, batch: T.Tensor) -> dict[T.Variable, T.Tensor]:
+        """The Variables' values after seeing `batch`."""
+        rows = T.shape(batch)[0]
+        pending = self._count[1] + rows
+        whole = T.floor(pending / 2**20) * 2**20
+        share = rows / (self._count[0] + pending)
+        shifted = batch - batch[:1]  # keeps the variance exact far from 0
+        gap = batch[0] - self.mean + shifted.mean(0)
+        return {
+            self.mean: self.mean + share * gap,
+            self.var: (1 - share) * self.var
+            + share * shifted.var(0)
+            + share * (1 - share) * gap**2,
+            self._count: T.stack([self._count[0] + whole, pending - whole]),
+        }
+
+    def standardize(self, x: T.Tensor, *, centre: bool = True) -> T.Tensor:
+        """`x` in standard deviations, from the mean or from 0, and clipped to ±10."""
+        x = x - self.mean[None] if centre else x
+        return T.clip(x / T.sqrt(self.var[None] + 1e-8), -10, 10)
+
+
+def running_returns(
+    reward: T.Tensor, ended: T.Tensor, start: T.Tensor, gamma: Any
+) -> tuple[T.Tensor, T.Tensor]:
+    """Each env's discounted sum of its episode's past rewards: at the end, and at each step."""
+
+    def forward(total: T.Tensor, reward: T.Tensor, ended: T.Tensor) -> tuple[T.Tensor, T.Tensor]:
+        total = gamma * total + reward
+        return T.where(ended, 0, total), total
+
+    return T.scan(forward, start, [reward, ended])

@@ -1,0 +1,147 @@
+"""Schedules for float options. Each runs over the agent's `total_steps`.
+
+In a flag or a config, a schedule is its name and its numbers: `linear:3e-4,0`, `cosine:1,0.1,0.5`.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import symgraph as sg
+import symgraph.tensor as T
+
+__all__ = ["Cosine", "Exponential", "Linear", "Optax", "Piecewise", "Schedule"]
+
+
+class Schedule:
+    """A value that depends on the number of env steps. Its numbers are graph state."""
+
+    def numbers(self) -> tuple[float, ...]:
+        """What `build` gets as tensors."""
+        return ()
+
+    def extremes(self) -> tuple[float, ...]:
+        """Values between which it stays, to be checked against the option's range."""
+        return ()
+
+    def build(self, numbers: Sequence[T.Tensor], progress: T.Tensor, steps: T.Tensor) -> T.Tensor:
+        """The value at `steps`, which is the share `progress` of the run."""
+        raise NotImplementedError
+
+    def __str__(self) -> str:
+        return f"{type(self).__name__.lower()}:{','.join(map(repr, self.numbers()))}"
+
+
+@dataclass(frozen=True)
+class Linear(Schedule):
+    """From `start` to `end` over the first `fraction` of the run, and then `end`."""
+
+    start: float
+    end: float = 0.0
+    fraction: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not 0 < self.fraction <= 1:
+            raise ValueError(
+                f"A schedule's fraction must be above 0 and at most 1, not {self.fraction}."
+            )
+
+    def numbers(self) -> tuple[float, ...]:
+        return tuple(map(float, dataclasses.astuple(self)))
+
+    def extremes(self) -> tuple[float, ...]:
+        return self.start, self.end
+
+    def build(self, numbers: Sequence[T.Tensor], progress: T.Tensor, steps: T.Tensor) -> T.Tensor:
+        start, end, fraction = numbers
+        return self._between(start, end, T.minimum(progress / fraction, 1))
+
+    def _between(self, start: T.Tensor, end: T.Tensor, t: T.Tensor) -> T.Tensor:
+        return (1 - t) * start + t * end
+
+
+@dataclass(frozen=True)
+class Cosine(Linear):
+    """As `Linear`, along half a cosine."""
+
+    def _between(self, start: T.Tensor, end: T.Tensor, t: T.Tensor) -> T.Tensor:
+        return super()._between(start, end, (1 - T.cos(T.pi * t)) / 2)
+
+
+@dataclass(frozen=True)
+class Exponential(Linear):
+    """As `Linear`, by a constant factor per step."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.start * self.end <= 0:
+            raise ValueError("An exponential schedule needs a start and an end of one sign, not 0.")
+
+    def _between(self, start: T.Tensor, end: T.Tensor, t: T.Tensor) -> T.Tensor:
+        return start * (end / start) ** t
+
+
+class Piecewise(Schedule):
+    """`Piecewise(a, 0.5, b)` is `a` for the first half of the run and then `b`, and so on."""
+
+    def __init__(self, *values_and_fractions: float) -> None:
+        self._numbers = tuple(map(float, values_and_fractions))
+        edges = [0, *self._numbers[1::2], 1]
+        if len(self._numbers) % 2 == 0 or edges != sorted(edges):
+            raise ValueError(
+                "A piecewise schedule is value, fraction, value, …, with fractions that rise from "
+                "0 to 1."
+            )
+
+    def numbers(self) -> tuple[float, ...]:
+        return self._numbers
+
+    def extremes(self) -> tuple[float, ...]:
+        return self._numbers[::2]
+
+    def build(self, numbers: Sequence[T.Tensor], progress: T.Tensor, steps: T.Tensor) -> T.Tensor:
+        value = numbers[0]
+        for edge, later in zip(numbers[1::2], numbers[2::2], strict=True):
+            value = T.where(progress >= edge, later, value)
+        return value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Piecewise) and other._numbers == self._numbers
+
+    def __hash__(self) -> int:
+        return hash(self._numbers)
+
+    def __repr__(self) -> str:
+        return f"Piecewise{self._numbers}"
+
+
+@dataclass(frozen=True)
+class Optax(Schedule):
+    """An optax schedule, which is called with the number of env steps. It has no written form."""
+
+    schedule: Callable[[Any], Any]
+
+    def build(self, numbers: Sequence[T.Tensor], progress: T.Tensor, steps: T.Tensor) -> T.Tensor:
+        return sg.Op[T.Tensor](self.schedule, name="schedule")(steps).astype("float32")
+
+
+def parse(text: str) -> Schedule:
+    """The schedule that `text`, such as `linear:1e-3,0`, describes."""
+    kinds: dict[str, Any] = {
+        kind.__name__.lower(): kind for kind in (Linear, Cosine, Exponential, Piecewise)
+    }
+    name, _, numbers = text.strip().lower().partition(":")
+    if name not in kinds:
+        raise ValueError(
+            f"{text!r} is neither a number nor a schedule such as linear:1e-3,0. "
+            f"{sg.suggest(name, kinds) if numbers else ''}"
+        )
+    try:
+        return kinds[name](*map(float, numbers.split(",")))
+    except TypeError:
+        raise ValueError(
+            f"{text!r} has too many numbers: {name} takes start,end,fraction."
+        ) from None

@@ -1,0 +1,179 @@
+"""Gymnasium spaces as flat lists of arrays, and their encoding as tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+import symgraph.tensor as T
+
+Path = tuple[str | int, ...]
+
+
+class Leaf(NamedTuple):
+    """One array of a space: a Box, Discrete, MultiDiscrete or MultiBinary."""
+
+    path: Path
+    space: Any
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    def name(self, field: str) -> str:
+        """Its key in a batch: `obs`, or `obs.position` inside a Dict."""
+        return ".".join([field, *(str(key).replace("/", "_") for key in self.path)])
+
+    @property
+    def is_image(self) -> bool:
+        """Whether it is a grid of bytes that spans their range."""
+        grid = len(self.shape) == 3 or (len(self.shape) == 2 and min(self.shape) >= 16)
+        return grid and self.space.dtype == np.uint8 and bool((self.space.high == 255).all())
+
+    @property
+    def choices(self) -> np.ndarray:
+        """For each element of a discrete leaf, how many values it has."""
+        if isinstance(self.space, spaces.MultiBinary):
+            return np.full(self.shape, 2)
+        return np.asarray(
+            self.space.n if isinstance(self.space, spaces.Discrete) else self.space.nvec
+        )
+
+    @property
+    def start(self) -> np.ndarray:
+        """The value that index 0 stands for."""
+        return np.asarray(getattr(self.space, "start", 0), "int32")
+
+
+class Layout:
+    """The leaves of a space, in one order. Dict keys are sorted, so their order never matters."""
+
+    def __init__(self, space: spaces.Space[Any], *, actions: bool = False) -> None:
+        self.space = space
+        self.leaves = [
+            Leaf(path, leaf, tuple(leaf.shape), _stored_dtype(leaf, actions))
+            for path, leaf in _walk(space, ())
+        ]
+        self.nested = isinstance(space, spaces.Dict | spaces.Tuple)
+        if not self.leaves or len(set(self.names(""))) < len(self.leaves):
+            raise ValueError(f"The space {space} is empty, or two of its keys read the same.")
+
+    def names(self, field: str) -> list[str]:
+        """The leaves' keys in a batch."""
+        return [leaf.name(field) for leaf in self.leaves]
+
+    def flatten(self, value: Any) -> list[Any]:
+        """The leaves of a value that is nested as the space is."""
+        found = []
+        for leaf in self.leaves:
+            item = value
+            for key in leaf.path:
+                try:
+                    item = item[key]
+                except (KeyError, IndexError, TypeError):
+                    raise ValueError(
+                        f"The value has no {leaf.name('')[1:]!r}, which {self.space} has."
+                    ) from None
+            found.append(item)
+        return found
+
+    def unflatten(self, leaves: Sequence[Any]) -> Any:
+        """The inverse of `flatten`."""
+        return _nest(self.space, iter(leaves)) if self.nested else leaves[0]
+
+    def placeholders(self, field: str) -> list[T.Tensor]:
+        """A Placeholder for a batch of each leaf."""
+        return [T.Placeholder((None, *x.shape), x.dtype, x.name(field)) for x in self.leaves]
+
+    def to_env(self, actions: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Copies of batches of actions that have the space's dtypes and lie inside its bounds."""
+        found = []
+        for leaf, action in zip(self.leaves, actions, strict=True):
+            space = leaf.space
+            if isinstance(space, spaces.Box):
+                action = action if space.dtype.kind == "f" else np.rint(action)
+                action = np.minimum(np.maximum(action, space.low), space.high)
+            found.append(action.astype(space.dtype))
+        return found
+
+
+def _walk(space: Any, path: Path) -> Iterator[tuple[Path, Any]]:
+    if isinstance(space, spaces.Dict):
+        for key in sorted(space.spaces):
+            yield from _walk(space[key], (*path, key))
+    elif isinstance(space, spaces.Tuple):
+        for index, item in enumerate(space.spaces):
+            yield from _walk(item, (*path, index))
+    elif isinstance(
+        space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
+    ):
+        yield path, space
+    else:
+        raise ValueError(
+            f"The space {space}{f' at {path}' if path else ''} has no fixed array form. Use Box, "
+            "Discrete, MultiDiscrete and MultiBinary, in any Dict or Tuple; Gymnasium's "
+            "FilterObservation wrapper drops other entries."
+        )
+
+
+def _nest(space: Any, leaves: Iterator[Any]) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {key: _nest(space[key], leaves) for key in sorted(space.spaces)}
+    if isinstance(space, spaces.Tuple):
+        return tuple(_nest(item, leaves) for item in space.spaces)
+    return next(leaves)
+
+
+def _stored_dtype(space: Any, actions: bool) -> np.dtype[Any]:
+    if not isinstance(space, spaces.Box):
+        return np.dtype("int32")
+    small_integers = (
+        space.dtype is not None and space.dtype.kind in "biu" and space.dtype.itemsize <= 2
+    )
+    return np.dtype(space.dtype if small_integers and not actions else "float32")
+
+
+def leaves_of(nest: Any) -> list[T.Tensor]:
+    """The tensors in any nest of dicts, tuples and lists, in a Layout's order."""
+    if isinstance(nest, Mapping):
+        return [x for key in sorted(nest) for x in leaves_of(nest[key])]
+    return (
+        [x for item in nest for x in leaves_of(item)] if isinstance(nest, tuple | list) else [nest]
+    )
+
+
+def encode(leaf: Leaf, x: T.Tensor) -> T.Tensor:
+    """A batch of raw values as floats for a network.
+
+    Discrete values become one-hot. Images are scaled to [0, 1]; they and other grids get their
+    channels first, the shorter of the outer axes being taken as the channels.
+    """
+    if isinstance(leaf.space, spaces.Discrete):
+        return T.one_hot(x - leaf.start, int(leaf.choices))
+    if isinstance(leaf.space, spaces.MultiDiscrete):
+        indices = T.flatten2d(x - leaf.start[None])
+        return T.concatenate(
+            [T.one_hot(indices[:, i], int(n)) for i, n in enumerate(leaf.choices.flat)], -1
+        )
+    x = x if x.dtype == "float32" else x.astype("float32")
+    if isinstance(leaf.space, spaces.Box) and leaf.is_image:
+        x = (x[:, None] if len(leaf.shape) == 2 else x) / 255
+    return x.transpose(0, 3, 1, 2) if len(leaf.shape) == 3 and leaf.shape[2] < leaf.shape[0] else x
+
+
+def rescale(space: spaces.Box, unit: T.Tensor) -> T.Tensor:
+    """Values from [−1, 1] in the units of a bounded Box."""
+    centre, radius = _frame(space)
+    return centre + radius * unit
+
+
+def to_unit(space: spaces.Box, value: T.Tensor) -> T.Tensor:
+    """The inverse of `rescale`; 0 where low equals high."""
+    centre, radius = _frame(space)
+    return (value - centre) / np.where(radius > 0, radius, 1)
+
+
+def _frame(space: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
+    low, high = space.low[None] / 2, space.high[None] / 2
+    return (high + low).astype("float32"), (high - low).astype("float32")

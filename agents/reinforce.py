@@ -1,0 +1,39 @@
+"""REINFORCE (Williams 1992): the policy gradient with the returns of whole episodes."""
+
+from dataclasses import dataclass
+
+import symgraph.tensor as T
+from agents import parts
+from agents.runtime.config import OnPolicyConfig
+from agents.runtime.declaration import Declaration
+from agents.runtime.families import OnPolicyAgent
+from agents.runtime.options import Float, option
+
+
+class REINFORCE(OnPolicyAgent):
+    """Minimises −mean(log π · G) − β H. Every `n_steps`, it learns from the episodes that ended."""
+
+    @dataclass(frozen=True, kw_only=True)
+    class Config(OnPolicyConfig):
+        learning_rate: Float = 1e-3
+        max_grad_norm: Float | None = None
+        normalize_returns: bool = option(False, "Standardise the returns of each update.")
+
+    whole_episodes = True
+
+    def declare(self, g: Declaration) -> None:
+        policy = self.make_actor(g).actions
+        g.act(explore=policy.sample(), exploit=policy.mode())
+        g["log_prob"], g["entropy"] = policy.log_prob(g["action"]), policy.entropy()
+
+        discount = T.where(g["terminated"] | g["truncated"], 0, g.option("gamma"))
+        g["returns"] = g.fixed(g.over_time(parts.discounted_sum, g["reward"], discount))
+        if self.config.normalize_returns:
+            g["advantage"] = parts.standardize(g["returns"], g.weight > 0)
+        else:
+            g["advantage"] = T.copy(g["returns"])
+
+        g["policy_loss"] = -g.mean(g["log_prob"] * g["advantage"])
+        g.minimize(g["policy_loss"] - g.option("ent_coef") * g.mean(g["entropy"]))
+        g.watch("policy_loss")
+        g.watch("entropy")

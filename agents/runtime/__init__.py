@@ -1,0 +1,1 @@
+"""What runs any algorithm. Private: its public names are exported by `agents`."""

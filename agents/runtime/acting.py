@@ -1,0 +1,80 @@
+"""The acting copy of an agent's graph."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import symgraph as sg
+import symgraph.tensor as T
+from agents.runtime.declaration import Body, Declaration
+from agents.runtime.markers import FIXED
+
+
+class Choice(NamedTuple):
+    """What acting gives: the fields to store, the action's among them, and the next memory."""
+
+    fields: dict[str, T.Tensor]
+    memory: dict[str, T.Tensor]
+
+
+class Acting:
+    """Builds the policy onto any tensors of observations.
+
+    Attributes:
+        memory: A Placeholder for each piece of state that an env carries.
+    """
+
+    def __init__(self, g: Declaration, body: Body, stored: Mapping[str, T.Tensor]) -> None:
+        self.memory = g._memory
+        self._g, self._body, self._stored = g, body, stored
+        self._obs = [g._fields[name] for name in g._observations.names("obs")]
+        if not body.acting:
+            raise ValueError("The agent does not say how to act. Call g.act(explore=, exploit=).")
+        allowed = {*self._obs, *self.memory.values()}
+        for choice in (self._choose("explore"), self._choose("exploit")):
+            for x in sg.ancestors(choice):
+                if x.op is FIXED or (isinstance(x, T.Placeholder) and x not in allowed):
+                    raise ValueError(
+                        f"What acting reads may depend only on obs, but it would need {x.name}, "
+                        f"which is known only after the step."
+                    )
+
+    def on(
+        self,
+        obs: Sequence[T.Tensor],
+        memory: Mapping[str, T.Tensor],
+        *,
+        deterministic: bool = False,
+        warming_up: Any = False,
+    ) -> Choice:
+        """The choice for raw observations, in the env's units and not yet clipped."""
+        mapping = dict(zip(self._obs, obs, strict=True)) | {self._g.warming_up: warming_up}
+        mapping |= {self.memory[name]: x for name, x in memory.items()}
+        return sg.clone(
+            self._choose("exploit" if deterministic else "explore"), mapping, strict=False
+        )
+
+    def _choose(self, mode: str) -> Choice:
+        layout, fields = self._g._actions, {}
+        for leaf, x in zip(layout.leaves, layout.flatten(self._body.acting[mode]), strict=True):
+            fields[leaf.name("action")] = (x + leaf.start[None] if leaf.start.any() else x).astype(
+                leaf.dtype
+            )
+        chosen = {self._g._fields[name]: x for name, x in fields.items()}
+        if mode == "explore":
+            extra = {**self._body.recorded, **self.memory}
+            fields |= sg.clone(
+                {name: x for name, x in extra.items() if name in self._stored}, chosen
+            )
+        # Memory that this choice does not read stands still, so greedy acting draws no noise.
+        read = set(sg.ancestors(fields))
+        remembered = sg.clone(self._body.remembered, chosen)
+        return Choice(
+            fields, {name: remembered[name] if x in read else x for name, x in self.memory.items()}
+        )
+
+
+def restarted(memory: Mapping[str, T.Tensor], start: T.Tensor) -> dict[str, T.Tensor]:
+    """The memory, cleared for the envs whose episode starts."""
+    return {
+        name: T.where(start.reshape(-1, *[1] * (x.ndim - 1)), 0, x) for name, x in memory.items()
+    }

@@ -1,0 +1,352 @@
+"""The base class of agents: everything that a user does with one."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import dataclasses
+import os
+import uuid
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+import symgraph as sg
+from agents.envs.source import Source, find_spec, resolve
+from agents.runtime import catalogue, config, saving
+from agents.runtime.core import Core
+from agents.runtime.declaration import Declaration
+from agents.runtime.direct import as_batch, first_row
+from agents.runtime.edit import Edit
+from agents.runtime.evaluation import Evaluation, evaluate
+from agents.runtime.history import History
+from agents.runtime.learners import Learner
+from agents.runtime.options import check_names
+from agents.runtime.presets import find_preset
+from agents.runtime.program import Program
+from agents.runtime.run_folder import RunFolder
+from agents.runtime.training import Record, count, train
+
+
+class Field(NamedTuple):
+    """One array of a batch. The first entry of `shape` is None, for the rows."""
+
+    shape: tuple[int | None, ...]
+    dtype: np.dtype[Any]
+
+
+class Agent:
+    """An algorithm on an env. A new one subclasses `OnPolicyAgent` or `OffPolicyAgent`.
+
+    Args:
+        env: A Gymnasium id, a function that makes an env, an Env, a VectorEnv or a JaxEnv.
+        seed: Decides the weights, all draws, and the envs' seeds.
+        preset: Start from the tuned options for this env id.
+        options: The fields of the algorithm's `Config`.
+
+    Attributes:
+        config: The options, frozen.
+        loop: "host" or "compiled".
+        device: "cpu" or "gpu".
+    """
+
+    Config: ClassVar[type[config.Config]] = config.Config
+
+    _memory: dict[str, np.ndarray]  # what the last call of `act` left
+    _own_loop: bool
+
+    def __init_subclass__(cls) -> None:
+        catalogue.enrol(cls)
+
+    def __init__(self, env: Any, seed: int = 0, *, preset: bool = False, **options: Any) -> None:
+        name = type(self).__name__
+        check_names(self.Config, options, name)
+        if preset:
+            env_id = (
+                find_spec(env).id
+                if isinstance(env, str)
+                else getattr(getattr(env, "spec", None), "id", None)
+            )
+            if (tuned := find_preset(type(self), env_id)) is None:
+                raise ValueError(f"{name} has no preset for {env_id or env}.")
+            options = tuned | options
+        settings = self.Config(**options)
+        source = resolve(env, limit=settings.max_episode_steps, kwargs=settings.env_kwargs)
+        if source.fixed_count is not None:
+            if options.get("n_envs") is not None and settings.n_envs != source.fixed_count:
+                raise ValueError(
+                    f"n_envs is {settings.n_envs}, and the env given is {source.fixed_count}. To "
+                    f"get copies, pass an id or a function."
+                )
+            settings = dataclasses.replace(settings, n_envs=source.fixed_count)
+        self.config: Any = settings
+        self.seed = count("seed", seed, least=0)
+        self.observation_space: Any = source.observation_space
+        self.action_space: Any = source.action_space
+        self._source: Source = source
+        self._core = Core(name, settings, source, self.seed, self.declare, self._learner)
+        self.loop, self.device = self._core.loop_name, self._core.devices[0].platform
+        self._forget()
+
+    def declare(self, g: Declaration) -> None:
+        """Write the algorithm: its networks, how it acts, and what it minimises."""
+        raise NotImplementedError(f"{type(self).__name__} must write declare(self, g).")
+
+    def _learner(self, program: Program) -> Learner:
+        raise NotImplementedError("Subclass agents.OnPolicyAgent or agents.OffPolicyAgent.")
+
+    @property
+    def graph(self) -> sg.Graph:
+        """The Graph that holds its Variables, the targets' and optimizers' too."""
+        return self._core.derived_graph
+
+    @property
+    def steps(self) -> int:
+        """The env steps so far. A loop of your own sets it, to move the schedules."""
+        return self._core.steps
+
+    @steps.setter
+    def steps(self, steps: int) -> None:
+        if not self._own_loop:
+            self._core.check_total()
+            self._own_loop = True
+        self._core.g._clock.set(count("steps", steps, least=0))
+
+    @property
+    def history(self) -> History:
+        """The metrics since it was built, loaded or reset."""
+        return self._record.history
+
+    @property
+    def compilations(self) -> int:
+        """How many programs XLA has compiled for it."""
+        return sum(function.compilations for function in self._core.functions)
+
+    @property
+    def batch_spec(self) -> dict[str, Field]:
+        """The arrays that `train` takes. Those of nested spaces have names like `obs.position`."""
+        return {name: Field(x.shape, x.dtype) for name, x in self._core.program.fields.items()}
+
+    def edit(self) -> contextlib.AbstractContextManager[Edit]:
+        """Change the graph in a `with` block. If anything in it fails, nothing changes."""
+        return self._core.edit()
+
+    def fit(
+        self,
+        steps: int | None = None,
+        *,
+        episodes: int | None = None,
+        progress: bool = True,
+        callback: Callable[[Self, dict[str, float]], Any] | None = None,
+        run_dir: str | os.PathLike[str] | None = None,
+        log_every: int | None = None,
+        checkpoint_every: int | None = None,
+    ) -> History:
+        """Train on from where the last call stopped. After Ctrl-C the agent is still usable.
+
+        Args:
+            steps: Env steps, rounded up to whole rounds. By default what is left of `total_steps`.
+            episodes: Train until this many more episodes have ended, instead.
+            progress: Show the loop, the device and the progress on standard error.
+            callback: Called as `callback(agent, metrics)` with each row. False stops the run.
+            run_dir: A folder for `config.json`, `metrics.csv` and `checkpoint/`.
+            log_every: Env steps between rows; by default a hundredth of `steps`, at least 1,000.
+            checkpoint_every: Env steps between checkpoints, beside those at the start and the end.
+        """
+        if checkpoint_every is not None and run_dir is None:
+            raise ValueError("checkpoint_every needs run_dir.")
+        period = None if checkpoint_every is None else count("checkpoint_every", checkpoint_every)
+        goal = self._core.plan(steps, episodes, log_every, period)
+        if run_dir is None:
+            train(
+                self._core,
+                goal,
+                [self._record],
+                lambda rows: callback and callback(self, rows[0]),
+                progress=progress,
+            )
+            return self.history
+        self._core.running()  # whatever is wrong with the agent shows before a folder is made
+        with RunFolder(run_dir, saving.run_config(self), self._lineage, self.steps) as folder:
+            saved = self.steps
+
+            def save() -> None:
+                self.save(folder.path / "checkpoint")
+
+            def on_rows(rows: list[dict[str, float]]) -> Any:
+                nonlocal saved
+                folder.log(rows[0])
+                if period and rows[0]["step"] // period > saved // period:
+                    save()
+                    saved = self.steps
+                return callback and callback(self, rows[0])
+
+            save()
+            folder.begin()
+            train(self._core, goal, [self._record], on_rows, progress=progress, finish=save)
+        return self.history
+
+    def evaluate(
+        self, episodes: int = 100, env: Any = None, seed: int = 0, deterministic: bool = True
+    ) -> Evaluation:
+        """Play whole episodes on `env`, by default on new copies of the real training env.
+
+        It changes no training state.
+        """
+        source = self._source if env is None else resolve(env)
+        saving.check_spaces(self._source, source)
+        return evaluate(
+            self._core,
+            source,
+            count("episodes", episodes),
+            count("seed", seed, least=0),
+            deterministic=deterministic,
+        )
+
+    def act(
+        self,
+        obs: Any,
+        deterministic: bool = False,
+        *,
+        extras: bool = False,
+        state: Any = None,
+        episode_start: Any = False,
+    ) -> Any:
+        """The action for one observation, or actions for a batch, ready for the env.
+
+        Args:
+            obs: As the env gives it.
+            deterministic: Act without exploring.
+            extras: Return `(action, extras)`. They hold the fields of `batch_spec` that acting
+                makes, the unclipped `action` among them, and for an agent with memory its `state`.
+            state: The memory from an earlier call's extras. By default that of the last call.
+            episode_start: For which rows an episode starts, so that their memory is cleared.
+        """
+        g = self._core.g
+        leaves, single = as_batch(g._observations, obs, "obs")
+        if (
+            state is None
+            and self._memory
+            and len(next(iter(self._memory.values()))) == len(leaves[0])
+        ):
+            state = self._memory if self._memory.keys() == g._memory.keys() else None
+        fields, self._memory = self._core.direct.act(
+            leaves, state, episode_start, deterministic=bool(deterministic)
+        )
+        action = g._actions.unflatten(
+            g._actions.to_env([fields[name] for name in g._actions.names("action")])
+        )
+        if single:
+            action, fields = first_row((action, fields))
+        return (
+            (action, fields | ({"state": self._memory} if self._memory else {}))
+            if extras
+            else action
+        )
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = False,
+    ) -> tuple[Any, Any]:
+        """`(action, state)`, as Stable-Baselines3's tools call it.
+
+        With no state, episodes start.
+        """
+        start = True if state is None else False if episode_start is None else episode_start
+        action, extras = self.act(
+            observation, deterministic, extras=True, state=state, episode_start=start
+        )
+        return action, extras.get("state")
+
+    def train(self, batch: Mapping[str, Any]) -> dict[str, float]:
+        """Make one update on the arrays that `batch_spec` lists, and return its metrics.
+
+        For an on-policy agent that is all epochs on one rollout, whose rows are in time order with
+        the `n_envs` envs side by side. Each new number of rows compiles once.
+        """
+        return self._core.direct.train(batch)
+
+    def update_target(self, tau: float | None = None) -> None:
+        """Move the target copies by `tau`, by default the option: 0 changes nothing, 1 copies."""
+        if tau is not None and not 0 <= tau <= 1:
+            raise ValueError(f"tau must be from 0 to 1, not {tau}.")
+        self._core.direct.update_target(np.nan if tau is None else tau)
+
+    def read(
+        self, name: str, batch: Mapping[str, Any] | None = None, *, debug: bool = False
+    ) -> Any:
+        """The value of a named tensor, on those fields of `batch` that it needs.
+
+        With `debug` it runs node by node, and raises `sg.NaNError` at the first NaN.
+        """
+        return self._core.direct.read(name, batch or {}, debug=debug)
+
+    def value(self, obs: Any) -> Any:
+        """V of one observation or of a batch."""
+        return self._read_rows("value", obs=obs)
+
+    def q_values(self, obs: Any, action: Any = None) -> Any:
+        """Q of one observation or of a batch: for each action, or for the given ones."""
+        return (
+            self._read_rows("q", obs=obs)
+            if action is None
+            else self._read_rows("q_taken", obs=obs, action=action)
+        )
+
+    def reset(self) -> None:
+        """Start over, as if just built and edited."""
+        self._core.close()
+        self._core.become(self.seed, self.config)
+        self._core.set_total(self.config.total_steps)
+        self._forget()
+
+    def close(self) -> None:
+        """Close the envs and workers that it started. A later `fit` starts new ones."""
+        self._core.close()
+
+    def save(self, path: str | os.PathLike[str], *, replay: bool = True) -> None:
+        """Write a checkpoint folder, atomically. `replay=False` leaves the buffer out."""
+        saving.save(self, Path(path), replay=replay)
+
+    def restore(self, path: str | os.PathLike[str]) -> None:
+        """Take on a checkpoint's state. The agent must have its networks and edits."""
+        saving.restore(self, path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], env: Any = None, **options: Any) -> Self:
+        """`agents.load`, for a checkpoint of this class."""
+        return saving.load(path, env, algorithm=cls, **options)
+
+    def _forget(self) -> None:
+        self._record, self._lineage = Record(), uuid.uuid4().hex
+        self._memory = {}
+        self._own_loop = False
+
+    def _read_rows(self, name: str, **values: Any) -> Any:
+        g = self._core.g
+        batch: dict[str, np.ndarray] = {}
+        if name not in g:
+            raise ValueError(f"{type(self).__name__} has no {name!r}.")
+        for field, value in values.items():
+            layout = g._observations if field == "obs" else g._actions
+            leaves, single = as_batch(layout, value, field)
+            batch |= dict(zip(layout.names(field), leaves, strict=True))
+        memory = {key: np.zeros((len(leaves[0]), *x.shape[1:])) for key, x in g._memory.items()}
+        found = self.read(name, batch | memory)
+        return found[0] if single else found
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """An independent agent in the same state. In the host loop it starts new episodes."""
+        twin = copy.copy(self)
+        twin._core, twin._record, twin._memory = copy.deepcopy(
+            (self._core, self._record, self._memory), memo
+        )
+        return twin
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._source.name!r}, seed={self.seed}, steps={self.steps})"

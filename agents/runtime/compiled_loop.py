@@ -1,0 +1,107 @@
+"""The compiled loop: rollouts, returns, replay and updates as one XLA program."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+import symgraph as sg
+import symgraph.tensor as T
+from agents.envs.jax_env import JaxEnvs
+from agents.envs.source import Source
+from agents.parts.counters import Counter
+from agents.runtime.acting import restarted
+from agents.runtime.loop import Executor, Report, by_member
+from agents.runtime.program import Program
+
+
+class CompiledEnvs:
+    """A JaxEnv's copies as graph state, and the Step that collects a rollout from them."""
+
+    def __init__(self, program: Program, source: Source, unroll: int) -> None:
+        assert source.jax is not None
+        self._program, self._n = program, program.g._config.n_envs
+        envs = JaxEnvs(source.jax, source.limit)
+        self._reset, self._step = (
+            sg.Op[Any](f, name=f"env_{f.__name__}") for f in (envs.reset, envs.step)
+        )
+        with sg.Scope("loop"):
+            first = self._reset(T.random.key(), self._n)
+            self._running = jax.tree.map(
+                lambda x: T.Variable(0, "env", False, x.shape, x.dtype), first
+            )
+            self._memory = {
+                name: T.Variable(0.0, name, False, (self._n, *x.shape[1:]))
+                for name, x in program.acting.memory.items()
+            }
+            started = Counter("started")
+            with sg.Scope("metrics"):
+                self.episodes = T.Variable(0.0, "episodes", False, (3, self._n))
+            start = sg.Step(updates={**_assigned(self._running, first), started: 1})
+            self.start = start.then(program.learner.restart()).when(started == 0)
+            self.rollout = self._transition().repeat(program.learner.n_steps, unroll=unroll)
+
+    def _transition(self) -> sg.Step:
+        program, running = self._program, self._running
+        observations = program.g._observations
+        choice = program.acting.on(running.obs, self._memory, warming_up=program.learner.warming_up)
+        actions = [choice.fields[name] for name in program.g._actions.names("action")]
+        fresh = self._reset(T.random.key(), self._n)
+        after, outcome = self._step(T.random.key(), running, fresh, actions)
+        row = choice.fields | {
+            name: getattr(outcome, name) for name in ("reward", "terminated", "truncated")
+        }
+        row |= dict(zip(observations.names("obs"), running.obs, strict=True))
+        row |= dict(zip(observations.names("next_obs"), outcome.next_obs, strict=True))
+        for name, like in program.fields.items():
+            if name not in row:
+                if (key := name.removeprefix("info.")) not in outcome.info:
+                    raise ValueError(
+                        f"The graph reads info[{key!r}], which the JAX env's step does not return."
+                    )
+                row[name] = outcome.info[key].astype(like.dtype).reshape(self._n, *like.shape[1:])
+        ended = outcome.terminated | outcome.truncated
+        finished = T.where(
+            ended[None], T.stack([T.ones(self._n), outcome.score, outcome.length]), 0
+        )
+        updates = _assigned((running, self._memory), (after, restarted(choice.memory, ended)))
+        return sg.Step(row, updates | {self.episodes: self.episodes + finished})
+
+
+class CompiledLoop:
+    """Runs a number of rounds in one call. A call cannot be cancelled, so callers keep it short."""
+
+    def __init__(self, program: Program, envs: CompiledEnvs, executor: Executor) -> None:
+        self._program, self._envs, self._executor = program, envs, executor
+
+    def run(self, rounds: int, episodes: int | None, stop: Callable[[], bool]) -> Report:
+        done, *arrays = self._chunk(rounds, float("inf") if episodes is None else episodes)
+        return Report(int(done.max()), *by_member(self._executor, *arrays))
+
+    def close(self) -> None:
+        """The envs are graph state, so there is nothing to release."""
+
+    @functools.cached_property
+    def _chunk(self) -> Callable[..., Any]:
+        program, envs = self._program, self._envs
+        with sg.Graph():
+            rounds, episodes = T.Placeholder((), "int32"), T.Placeholder(())
+            rollout = program.placeholders(program.learner.n_steps, program.g._config.n_envs)
+            feed = {x: envs.rollout.outputs[name] for name, x in rollout.items()}
+            one = sg.Step(1, envs.rollout.then(program.round(rollout), feed=feed).updates)
+            # Members end different numbers of episodes, so only a lone agent can stop on them.
+            until = None if self._executor.stacked else envs.episodes[0].sum() >= episodes
+            counts = sg.Step(envs.episodes.sum(1), {envs.episodes: 0})
+            step = (
+                envs.start.then(one.repeat(rounds, until=until, keep="sum"))
+                .then(counts)
+                .then(program.report())
+            )
+        return self._executor.compile(
+            [rounds, episodes], sg.Step(jax.tree.leaves(step.outputs), step.updates)
+        )
+
+
+def _assigned(variables: Any, values: Any) -> dict[T.Variable, T.Tensor]:
+    return dict(zip(jax.tree.leaves(variables), jax.tree.leaves(values), strict=True))

@@ -1,0 +1,58 @@
+"""Choosing the loop and the device, and how XLA should compile for them."""
+
+import os
+from typing import Any
+
+import jax
+
+from agents.envs.source import Source
+from agents.parts.spaces import Layout
+from agents.runtime.config import Config
+
+
+def choose_loop(config: Config, source: Source) -> str:
+    """The loop that `config.loop` comes to on this env."""
+    if config.workers and (config.loop == "compiled" or source.instance is not None):
+        raise ValueError(
+            "workers make their own envs for the host loop, so they need loop='host' or 'auto', "
+            "and an id or a function."
+        )
+    if config.loop == "compiled" and source.jax is None:
+        raise ValueError(
+            f"The compiled loop needs a JaxEnv, or the plain id of an env with a JAX twin; "
+            f"{source.name}, as given, is neither. Use loop='host'."
+        )
+    if config.loop == "auto":
+        return "host" if source.jax is None or config.workers else "compiled"
+    return config.loop
+
+
+def choose_devices(config: Config, source: Source, loop: str) -> list[Any]:
+    """The devices of the kind that `config.device` comes to. A lone agent takes the first."""
+    # Handing each small call to another thread doubles its cost. This setting counts only if no
+    # backend has started yet.
+    if "JAX_CPU_ENABLE_ASYNC_DISPATCH" not in os.environ:
+        jax.config.update("jax_cpu_enable_async_dispatch", False)
+    # A GPU takes ten times as long as the CPU to act with a small network.
+    worth_it = loop == "compiled" or is_large(config, source)
+    if config.device == "gpu" or (config.device == "auto" and worth_it):
+        try:
+            return jax.local_devices(backend="gpu")
+        except RuntimeError:
+            if config.device == "gpu":
+                raise ValueError(
+                    "device='gpu', but JAX finds no GPU. It needs a build for one, such as "
+                    "jax[cuda13]."
+                ) from None
+    return jax.local_devices(backend="cpu")
+
+
+def is_large(config: Config, source: Source, width: int = 512) -> bool:
+    """Whether the networks have convolutions, or a layer at least this wide."""
+    grids = any(len(x.shape) == 3 or x.is_image for x in Layout(source.observation_space).leaves)
+    return grids or max(config.net_arch, default=0) >= width
+
+
+def compiler_options(config: Config, source: Source, device: Any) -> dict[str, Any]:
+    """XLA's settings for an agent's functions."""
+    return {}

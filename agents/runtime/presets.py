@@ -1,0 +1,16 @@
+"""Tuned settings for pairs of an algorithm and an env. They are data, in `experiments/presets/`."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+_FOLDER = Path(__file__).parents[1] / "experiments" / "presets"
+
+
+def find_preset(algorithm: type, env_id: str | None) -> dict[str, Any] | None:
+    """The options for this env, of the algorithm or of its nearest shipped parent."""
+    for parent in algorithm.__mro__:
+        path = _FOLDER / f"{parent.__name__.lower()}.toml"
+        if parent.__module__.startswith("agents.") and path.is_file():
+            return tomllib.loads(path.read_text("utf-8")).get(env_id or "")
+    return None

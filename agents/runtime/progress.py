@@ -1,0 +1,55 @@
+"""Showing how far a run has come: a bar in a terminal or a notebook, and lines in a log file."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+
+class Display:
+    """Writes to standard error. `total` counts `unit`; with `shown` off it does nothing."""
+
+    def __init__(self, title: str, total: int, unit: str, *, shown: bool) -> None:
+        self._title, self._total, self._unit = title, total, unit
+        self._console = (
+            Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+            if shown
+            else None
+        )
+        self._bar: Progress | None = None
+        self._tenths, self._score, self._speed = 0, "", ""
+
+    def __enter__(self) -> Self:
+        if self._console:
+            self._console.print(self._title)
+            if self._console.is_terminal or self._console.is_jupyter:
+                text = TextColumn("{task.description}", markup=False)
+                self._bar = Progress(
+                    BarColumn(30),
+                    text,
+                    TimeRemainingColumn(elapsed_when_finished=True),
+                    console=self._console,
+                )
+                self._task = self._bar.add_task("compiling", total=self._total)
+                self._bar.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._bar:
+            self._bar.stop()
+
+    def show(self, done: int, rows: Sequence[dict[str, float]]) -> None:
+        """Move on to `done`. `rows` are the members' new metrics, if there are any."""
+        if not self._console:
+            return
+        if scores := [row["episode_return"] for row in rows if "episode_return" in row]:
+            self._score = f"  return {sum(scores) / len(scores):,.1f}"
+        if rows:
+            self._speed = f"  {sum(row['steps_per_s'] for row in rows):,.0f} steps/s"
+        text = f"{done:,}/{self._total:,} {self._unit}{self._score}{self._speed}"
+        if self._bar:
+            self._bar.update(self._task, completed=done, description=text)
+        elif rows and (tenths := min(10 * done // self._total, 10)) > self._tenths:
+            self._tenths = tenths
+            self._console.print(text)
