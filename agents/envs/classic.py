@@ -135,4 +135,5 @@ def twin(env_id: str) -> JaxEnv:
         action_space=real.action_space,
         max_episode_steps=gym.spec(env_id).max_episode_steps,
         name=env_id,
+        generator="philox4x32",
     )

@@ -11,6 +11,8 @@ import numpy as np
 
 from agents.parts.spaces import Layout
 
+_LARGEST = float(np.finfo("float32").max)
+
 
 class EnvError(RuntimeError):
     """An env broke Gymnasium's contract."""
@@ -19,15 +21,26 @@ class EnvError(RuntimeError):
 class Transition(NamedTuple):
     """One step of each env. At an episode's end, `next_obs` is its final observation.
 
-    `skipped` marks the envs, if any, that only reset in this step: their rows are no transitions.
+    Attributes:
+        episodes: For each episode that ended: the env's index, the return and the length.
+        skipped: Marks the envs, if any, that only reset in this step. Their rows are no
+            transitions.
     """
 
     next_obs: list[np.ndarray]
-    reward: np.ndarray
-    terminated: np.ndarray
-    truncated: np.ndarray
+    reward: Sequence[float] | np.ndarray
+    terminated: Sequence[bool] | np.ndarray
+    truncated: Sequence[bool] | np.ndarray
     infos: Sequence[dict[str, Any]]
+    episodes: list[tuple[int, float, int]]
     skipped: np.ndarray | None = None
+
+    @property
+    def starting(self) -> np.ndarray:
+        """For which envs the next action is the first of an episode."""
+        return np.logical_or(self.terminated, self.truncated) | (
+            False if self.skipped is None else self.skipped
+        )
 
 
 class HostEnvs:
@@ -73,21 +86,21 @@ class EnvList(HostEnvs):
         self._limit = limit or math.inf
         self._observations = Layout(envs[0].observation_space)
         self._actions = Layout(envs[0].action_space, actions=True)
-        self._lengths = [0] * self.count
+        self._scores, self._lengths = [0.0] * self.count, [0] * self.count
         self._steps = 0
 
     def reset(self, seeds: Sequence[int]) -> None:
         self.obs = self._empty()
         for i, seed in enumerate(seeds):
             self._restart(i, self.obs, seed=seed)
-        check_finite(self._name, self._steps, self._observations, self.obs)
+        check_values(self._name, self._steps, self._observations, self.obs)
 
     def step(self, actions: Sequence[np.ndarray]) -> Transition:
+        # This runs once per env step, so it keeps to lists and floats where arrays would be slower.
         self._steps += 1
-        next_obs, rewards = self._empty(), np.empty(self.count, "float32")
-        terminated, truncated = np.zeros(self.count, bool), np.zeros(self.count, bool)
-        infos, ended = [], []
-        nested, lengths = self._actions.nested, self._lengths
+        next_obs, rewards, infos, episodes = self._empty(), [], [], []
+        terminated, truncated = [False] * self.count, [False] * self.count
+        nested, scores, lengths = self._actions.nested, self._scores, self._lengths
         for i, env in enumerate(self._envs):
             result = env.step(
                 self._actions.unflatten([x[i] for x in actions]) if nested else actions[0][i]
@@ -96,24 +109,24 @@ class EnvList(HostEnvs):
                 raise self._old_api(f"step returned {len(result)} values, not 5")
             obs, reward, finished, cut, info = result
             self._write(i, next_obs, obs)
-            try:
-                rewards[i] = reward if type(reward) is float else np.asarray(reward, "f").item()
-            except (TypeError, ValueError):
-                raise self._broken(f"the reward is {reward!r}, not one number") from None
+            if type(reward) is not float or not -_LARGEST < reward < _LARGEST:
+                reward = self._number(reward)
+            rewards.append(reward)
             infos.append(info)
+            scores[i] += reward
             lengths[i] += 1
             if finished or cut or lengths[i] >= self._limit:
-                terminated[i], truncated[i] = finished, cut or lengths[i] >= self._limit
-                ended.append(i)
-        check_finite(self._name, self._steps, self._observations, next_obs, rewards)
+                terminated[i], truncated[i] = bool(finished), bool(cut) or lengths[i] >= self._limit
+                episodes.append((i, scores[i], lengths[i]))
+        check_values(self._name, self._steps, self._observations, next_obs)
         self.obs = next_obs
-        if ended:
+        if episodes:
             self.obs = [x.copy() for x in next_obs]
-            for i in ended:
+            for i, _, _ in episodes:
                 infos[i] = dict(infos[i])  # an env may reuse the dict
                 self._restart(i, self.obs)
-            check_finite(self._name, self._steps, self._observations, self.obs)
-        return Transition(next_obs, rewards, terminated, truncated, infos)
+            check_values(self._name, self._steps, self._observations, self.obs)
+        return Transition(next_obs, rewards, terminated, truncated, infos, episodes)
 
     def close(self) -> None:
         for env in self._envs if self._owned else ():
@@ -129,13 +142,25 @@ class EnvList(HostEnvs):
         if not isinstance(result, tuple) or len(result) != 2 or not isinstance(result[1], dict):
             raise self._old_api("reset did not return (obs, info)")
         self._write(i, arrays, result[0])
-        self._lengths[i] = 0
+        self._scores[i] = self._lengths[i] = 0
+
+    def _number(self, reward: Any) -> float:
+        try:
+            number = float(np.asarray(reward).item())
+        except (TypeError, ValueError):
+            raise self._broken(f"the reward is {reward!r}, not one number") from None
+        if not -_LARGEST < number < _LARGEST:
+            raise self._broken(f"the reward is {number}, which is NaN or inf in float32")
+        return number
 
     def _empty(self) -> list[np.ndarray]:
         return [np.empty((self.count, *x.shape), x.dtype) for x in self._observations.leaves]
 
     def _write(self, i: int, arrays: list[np.ndarray], obs: Any) -> None:
         layout = self._observations
+        if type(obs) is np.ndarray and not layout.nested and obs.shape == layout.leaves[0].shape:
+            arrays[0][i] = obs
+            return
         try:
             for leaf, array, x in zip(
                 layout.leaves,
@@ -143,7 +168,7 @@ class EnvList(HostEnvs):
                 layout.flatten(obs) if layout.nested else (obs,),
                 strict=False,
             ):
-                if (x.shape if type(x) is np.ndarray else np.shape(x)) != leaf.shape:
+                if np.shape(x) != leaf.shape:
                     raise ValueError(
                         f"{leaf.name('obs')} has the shape {np.shape(x)}, and its space "
                         f"{leaf.shape}"
@@ -162,21 +187,20 @@ class EnvList(HostEnvs):
         )
 
 
-def check_finite(
-    name: str, step: int, layout: Layout, obs: list[np.ndarray], reward: np.ndarray | None = None
-) -> None:
+def check_values(name: str, step: int, layout: Layout, obs: list[np.ndarray]) -> None:
     """Refuse NaN and inf, and discrete observations outside their space."""
-    for leaf, x in zip(layout.leaves, obs, strict=False):
+    for i, x in enumerate(obs):
+        leaf = layout.leaves[i]
         if x.dtype.kind == "f":
-            if np.count_nonzero(np.isfinite(x)) < x.size:
+            if not (
+                math.isfinite(sum(x.ravel().tolist())) if x.size < 64 else np.isfinite(x).all()
+            ):
                 raise EnvError(f"{name}, step {step}: {leaf.name('obs')} holds NaN or inf.")
         elif (
             not isinstance(leaf.space, gym.spaces.Box)
             and ((x < leaf.start) | (x >= leaf.start + leaf.choices)).any()
         ):
             raise EnvError(f"{name}, step {step}: {leaf.name('obs')} lies outside {leaf.space}.")
-    if reward is not None and not math.isfinite(sum(reward.tolist())):
-        raise EnvError(f"{name}, step {step}: the reward is NaN or inf.")
 
 
 def make_list(

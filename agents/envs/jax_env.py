@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -25,6 +26,8 @@ class JaxEnv:
         observation_space, action_space: Gymnasium spaces.
         max_episode_steps: The time limit, if there is one.
         name: What messages and logs call it.
+        generator: The kind of its keys. "philox4x32" is faster on a CPU, and serves all of
+            `jax.random` but `poisson`.
     """
 
     reset: Callable[[Any], tuple[Any, Any]]
@@ -33,6 +36,7 @@ class JaxEnv:
     action_space: gym.Space[Any]
     max_episode_steps: int | None = None
     name: str = "JaxEnv"
+    generator: str = "threefry2x32"
 
 
 class Running(NamedTuple):
@@ -66,13 +70,13 @@ class JaxEnvs:
 
     def reset(self, key: Any, count: int) -> Running:
         """`count` envs at the start of an episode."""
-        return jax.vmap(self._reset_one)(jax.random.split(_typed(key), count))
+        return jax.vmap(self._reset_one)(jax.random.split(_typed(self._env, key), count))
 
     def step(
         self, key: Any, running: Running, fresh: Running, actions: list[Any]
     ) -> tuple[Running, Outcome]:
         """One step of all envs. One whose episode ends goes on from its row of `fresh`."""
-        keys = jax.random.split(_typed(key), len(running.length))
+        keys = jax.random.split(_typed(self._env, key), len(running.length))
         return jax.vmap(self._step_one)(keys, running, fresh, actions)
 
     def _reset_one(self, key: Any) -> Running:
@@ -132,11 +136,13 @@ class AsGymnasium(gym.Env[Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        self._state, obs = _call(self._env.reset, self._key())
+        self._state, obs = _call(self._env, "reset", self._key())
         return jax.device_get(obs), {}
 
     def step(self, action: Any) -> Any:
-        self._state, *result = _completed(_call(self._env.step, self._key(), self._state, action))
+        self._state, *result = _completed(
+            _call(self._env, "step", self._key(), self._state, action)
+        )
         return tuple(jax.device_get(result))
 
     def _key(self) -> np.ndarray:
@@ -148,15 +154,13 @@ def _completed(result: tuple[Any, ...]) -> list[Any]:
     return [*result, *[False, {}][len(result) - 4 :]]
 
 
-def _keyed(function: Callable[..., Any], key: Any, *args: Any) -> Any:
-    return function(_typed(key), *args)
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _call(env: JaxEnv, method: str, key: Any, *args: Any) -> Any:
+    return getattr(env, method)(_typed(env, key), *args)
 
 
-_call = jax.jit(_keyed, static_argnums=0)
-
-
-def _typed(key: Any) -> Any:
-    return jax.random.wrap_key_data(key, impl="threefry2x32")
+def _typed(env: JaxEnv, key: Any) -> Any:
+    return jax.random.wrap_key_data(key, impl=env.generator)
 
 
 def _bound(space: Any, action: Any) -> Any:

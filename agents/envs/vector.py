@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from agents.envs.host import EnvError, EnvList, HostEnvs, Transition, check_finite
+from agents.envs.host import EnvError, EnvList, HostEnvs, Transition, check_values
 from agents.parts.spaces import Layout
 
 
@@ -43,6 +43,7 @@ class _Vector(HostEnvs):
         seed: Any = list(seeds) if self._listed else seeds[0]
         self.obs = self._read(self._env.reset(seed=seed)[0])
         self._resetting = np.zeros(self.count, bool)
+        self._scores, self._lengths = np.zeros(self.count), np.zeros(self.count, int)
 
     def step(self, actions: Sequence[np.ndarray]) -> Transition:
         self._steps += 1
@@ -64,8 +65,15 @@ class _Vector(HostEnvs):
         elif ended.any():
             self.obs = self._read(self._env.reset(options={"reset_mask": ended})[0])
         reward = np.array(reward, "float32").reshape(self.count)
-        check_finite(self._name, self._steps, self._observations, next_obs, reward)
-        return Transition(next_obs, reward, terminated, truncated, infos, skipped)
+        check_values(self._name, self._steps, self._observations, next_obs)
+        if not np.isfinite(reward).all():
+            raise EnvError(f"{self._name}, step {self._steps}: the reward is NaN or inf.")
+        self._scores += reward
+        self._lengths += 1
+        episodes = [(i, self._scores[i], self._lengths[i]) for i in np.flatnonzero(ended).tolist()]
+        step = Transition(next_obs, reward, terminated, truncated, infos, episodes, skipped)
+        self._scores[step.starting] = self._lengths[step.starting] = 0
+        return step
 
     def _read(self, obs: Any) -> list[np.ndarray]:
         found = []

@@ -53,11 +53,14 @@ class Workers(HostEnvs):
 
     def step(self, actions: Sequence[np.ndarray]) -> Transition:
         parts = self._ask("step", [[x[share] for x in actions] for share in self._shares])
-        next_obs, reward, terminated, truncated, infos, _ = zip(*parts, strict=True)
-        joined = map(np.concatenate, (reward, terminated, truncated))
-        return Transition._make(
-            [_join(next_obs), *joined, [x for part in infos for x in part], None]
-        )
+        next_obs, *lists, episodes, _ = zip(*parts, strict=True)
+        ended = [
+            (share.start + i, *rest)
+            for share, part in zip(self._shares, episodes, strict=True)
+            for i, *rest in part
+        ]
+        joined = [[x for part in field for x in part] for field in lists]
+        return Transition._make([_join(next_obs), *joined, ended, None])
 
     def close(self) -> None:
         self._finalizer()

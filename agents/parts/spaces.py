@@ -89,8 +89,8 @@ class Layout:
     def to_env(self, actions: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Copies of batches of actions that have the space's dtypes and lie inside its bounds."""
         found = []
-        for leaf, action in zip(self.leaves, actions, strict=True):
-            space = leaf.space
+        for i, leaf in enumerate(self.leaves):
+            space, action = leaf.space, actions[i]
             if isinstance(space, spaces.Box):
                 action = action if space.dtype.kind == "f" else np.rint(action)
                 action = np.minimum(np.maximum(action, space.low), space.high)

@@ -96,7 +96,7 @@ class Core:
             self._loop = CompiledLoop(program, self._envs, self.executor)
         elif self._loop is None:
             self._loop = self._host = self._host or HostLoop(
-                self.source, self.executor, lambda: self.steps
+                self.source, self.executor, self.devices[0], lambda: self.steps
             )
             self._host.attach(program)
         return program, self._loop
@@ -106,7 +106,7 @@ class Core:
         inputs: Iterable[T.Tensor],
         step: sg.Step,
         *,
-        env_axis: int | None = None,
+        env_axes: Sequence[int | None] | None = None,
         debug: bool = False,
     ) -> sg.Function:
         """Compile a Step for this agent alone."""

@@ -1,5 +1,7 @@
 """Choosing the loop and the device, and how XLA should compile for them."""
 
+import contextlib
+import functools
 import os
 from typing import Any
 
@@ -8,6 +10,13 @@ import jax
 from agents.envs.source import Source
 from agents.parts.spaces import Layout
 from agents.runtime.config import Config
+
+# With small networks, handing work to another thread costs more than the work. These settings
+# leave each operation whole, and order the operations so that one thread runs most of them.
+_SMALL_NETWORKS = {
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+}
 
 
 def choose_loop(config: Config, source: Source) -> str:
@@ -47,12 +56,25 @@ def choose_devices(config: Config, source: Source, loop: str) -> list[Any]:
     return jax.local_devices(backend="cpu")
 
 
-def is_large(config: Config, source: Source, width: int = 512) -> bool:
-    """Whether the networks have convolutions, or a layer at least this wide."""
+def is_large(config: Config, source: Source) -> bool:
+    """Whether the networks have convolutions, or wide layers."""
     grids = any(len(x.shape) == 3 or x.is_image for x in Layout(source.observation_space).leaves)
-    return grids or max(config.net_arch, default=0) >= width
+    return grids or max(config.net_arch, default=0) >= 512
 
 
 def compiler_options(config: Config, source: Source, device: Any) -> dict[str, Any]:
-    """XLA's settings for an agent's functions."""
-    return {}
+    """XLA's settings for an agent's functions. None of them changes what is computed."""
+    if device.platform != "cpu" or is_large(config, source):
+        return {}
+    return dict(_supported(device))
+
+
+@functools.cache
+def _supported(device: Any) -> list[tuple[str, str]]:
+    """Those of the settings for small networks that the installed XLA knows."""
+    found = []
+    for name, value in _SMALL_NETWORKS.items():
+        with contextlib.suppress(jax.errors.JaxRuntimeError), jax.default_device(device):
+            jax.jit(lambda: None, compiler_options={name: value}).lower().compile()
+            found.append((name, value))
+    return found

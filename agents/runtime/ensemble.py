@@ -37,7 +37,7 @@ class Ensemble:
                 if hasattr(os, "sched_getaffinity")
                 else os.cpu_count() or 1
             )
-        self._size = int(os.environ.get("GS", 0)) or -(-len(seeds) // lanes)
+        self._size = -(-len(seeds) // lanes)
         self._groups: list[dict[str, Any]] = [{} for _ in range(0, len(seeds), self._size)]
         self._pool = ThreadPoolExecutor(lanes)
 
@@ -80,7 +80,11 @@ class Ensemble:
             variable.update(stored if isinstance(variable, Counter) else stored[row])
 
     def compile(
-        self, inputs: Sequence[T.Tensor], step: sg.Step, *, env_axis: int | None = None
+        self,
+        inputs: Sequence[T.Tensor],
+        step: sg.Step,
+        *,
+        env_axes: Sequence[int | None] | None = None,
     ) -> Callable[..., Any]:
         """See `Executor.compile`."""
         function = self._core.compile(inputs, step)
@@ -91,18 +95,18 @@ class Ensemble:
             [None if isinstance(v, Counter) else 0 for v in variables]
             for variables in (function.writes, function.reads)
         )
-        vectorised = jax.vmap(function.pure, (write_axes, read_axes, env_axis), (write_axes, 0))
+        axes = list(env_axes or [None] * len(inputs))
+        vectorised = jax.vmap(function.pure, (write_axes, read_axes, axes), (write_axes, 0))
         run = jax.jit(
             vectorised, donate_argnums=0, compiler_options=self._core.compiler_options or None
         )
 
         def call(*args: Any) -> Any:
             arrays = [np.asarray(x, like.dtype) for x, like in zip(args, inputs, strict=True)]
-            if env_axis is not None:
-                arrays = [
-                    x.reshape(*x.shape[:env_axis], self._size, -1, *x.shape[env_axis + 1 :])
-                    for x in arrays
-                ]
+            arrays = [
+                x if i is None else x.reshape(*x.shape[:i], self._size, -1, *x.shape[i + 1 :])
+                for x, i in zip(arrays, axes, strict=True)
+            ]
 
             def on(group: dict[str, Any]) -> Any:
                 written, outputs = run(

@@ -111,19 +111,19 @@ def _play(
     while left.any():
         if restart:
             envs.reset(seeds())
-            scores, lengths = np.zeros(envs.count), np.zeros(envs.count, int)
             start = np.ones(envs.count, bool)
+            scores, lengths = np.zeros(envs.count), np.zeros(envs.count, int)
         step = envs.step(act(envs.obs, start))
         scores += step.reward
         lengths += 1
-        ended = step.terminated | step.truncated
-        cut = (lengths >= CAP) & ~step.terminated & (not limited)
+        ended = np.logical_or(step.terminated, step.truncated)
+        cut = (lengths >= CAP) & np.logical_not(step.terminated) & (not limited)
         for i in np.flatnonzero((ended | cut) & (left > 0)):
             found.append((scores[i], lengths[i]))
             left[i] -= 1
             capped += int(cut[i])
         restart = bool((cut & ~ended).any())  # a VectorEnv cannot reset one env alone
-        start = ended if step.skipped is None else ended | step.skipped
+        start = step.starting
         scores[start] = lengths[start] = 0
     returns, steps = zip(*found, strict=True)
     return Evaluation(np.array(returns), np.array(steps), capped)

@@ -3,8 +3,9 @@
 import functools
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 import symgraph as sg
@@ -12,9 +13,10 @@ import symgraph.tensor as T
 from agents.envs.host import EnvError, HostEnvs
 from agents.envs.source import Source
 from agents.runtime.loop import Executor, Report, by_member
+from agents.runtime.packing import Pack, Records
 from agents.runtime.program import Program
 
-Row = list[np.ndarray]  # one step of all envs: an array for each stored field
+Row = tuple[Any, ...]  # one step of all envs: a sequence for each stored field
 
 
 def env_seeds(count: int, *entropy: int) -> list[int]:
@@ -22,20 +24,31 @@ def env_seeds(count: int, *entropy: int) -> list[int]:
     return np.random.SeedSequence(entropy).generate_state(count).tolist()
 
 
+class _Functions(NamedTuple):
+    begin: Callable[..., Any]  # takes whether the envs restart
+    act: Callable[..., Any]
+    encode: Callable[[list[Row]], list[np.ndarray]]  # makes the arguments of `learn`
+    learn: Callable[..., Any]
+    end: Callable[..., Any]  # gives the report
+
+
 class HostLoop:
     """Steps Gymnasium envs from Python."""
 
-    def __init__(self, source: Source, executor: Executor, steps: Callable[[], int]) -> None:
-        self._source, self._executor, self._steps = source, executor, steps
+    def __init__(
+        self, source: Source, executor: Executor, device: Any, steps: Callable[[], int]
+    ) -> None:
+        self._source, self._executor, self._device, self._steps = source, executor, device, steps
         self._envs: HostEnvs | None = None
         self._memory: dict[str, np.ndarray] = {}
+        self._ticks: list[Any] = []
 
     def attach(self, program: Program) -> None:
         """Run this program from now on. Episodes that are under way go on."""
         self._program, self._n = program, program.g._config.n_envs
-        observations = program.g._observations
-        self._actions = program.g._actions.names("action")
+        observations, actions = program.g._observations, program.g._actions.names("action")
         self._infos = {name: x for name, x in program.fields.items() if name.startswith("info.")}
+        seen = observations.names("obs")
         stepped = [
             *observations.names("next_obs"),
             "reward",
@@ -43,10 +56,7 @@ class HostLoop:
             "truncated",
             *self._infos,
         ]
-        seen = observations.names("obs")
-        self._chosen = self._actions + [
-            name for name in program.fields if name not in {*seen, *stepped, *self._actions}
-        ]
+        self._chosen = actions + [x for x in program.fields if x not in {*seen, *stepped, *actions}]
         self._names = [*seen, *self._chosen, *stepped]
         self._backlog: list[deque[Row]] = []
         count = self._n * len(self._executor.seeds)
@@ -57,18 +67,19 @@ class HostLoop:
         vars(self).pop("_functions", None)
 
     def run(self, rounds: int, episodes: int | None, stop: Callable[[], bool]) -> Report:
-        _, learn, report, _ = self._functions
-        self._ended = np.zeros((len(self._executor.seeds), 3))
-        done = 0
-        while done < rounds and not stop() and (episodes is None or self._ended[0, 0] < episodes):
-            try:
-                rollout = self._collect(self._envs or self._start())
-            except BaseException:
-                self.close()  # the envs' state is unknown, so the next run starts new episodes
-                raise
-            learn(*rollout)
-            done += 1
-        return Report(done, self._ended, *by_member(self._executor, *report()))
+        functions, done = self._functions, 0
+        ended = self._ended = [[0.0, 0.0, 0.0] for _ in self._executor.seeds]
+        functions.begin(self._envs is None)
+        try:
+            while done < rounds and not stop() and (episodes is None or ended[0][0] < episodes):
+                functions.learn(*functions.encode(self._collect(self._envs or self._start())))
+                done += 1
+        except BaseException:
+            self.close()  # the envs' state is unknown, so the next run starts new episodes
+            raise
+        finally:
+            report = functions.end()
+        return Report(done, np.array(ended), *by_member(self._executor, *report))
 
     def close(self) -> None:
         envs, self._envs = self._envs, None
@@ -81,30 +92,26 @@ class HostLoop:
         ]
         self._envs = self._source.open(len(seeds), workers=self._program.g._config.workers)
         self._envs.reset(seeds)
-        self._scores, self._lengths = np.zeros(len(seeds)), np.zeros(len(seeds))
         self._memory = {name: np.zeros_like(x) for name, x in self._memory.items()}
         self._backlog = []
-        self._functions[3]()
         return self._envs
 
-    def _collect(self, envs: HostEnvs) -> list[np.ndarray]:
-        """A rollout's fields as (time, env, ...)."""
+    def _collect(self, envs: HostEnvs) -> list[Row]:
         rows: list[Row] = []
-        while len(rows) < self._program.learner.n_steps:
+        wanted, tick = self._program.learner.n_steps, 0
+        while len(rows) < wanted:
             if self._backlog and all(self._backlog):
-                rows.append(
-                    [
-                        np.array(x)
-                        for x in zip(*(queue.popleft() for queue in self._backlog), strict=True)
-                    ]
-                )
+                rows.append(tuple(zip(*(queue.popleft() for queue in self._backlog), strict=True)))
                 continue
-            row, skipped = self._step(envs)
+            if tick == len(self._ticks):
+                self._ticks.append(jax.device_put(np.array([tick, 0], "uint32"), self._device))
+            row, skipped = self._step(envs, self._ticks[tick])
+            tick += 1
             if skipped is None:
                 rows.append(row)
             else:
                 self._queue(row, skipped)
-        return [np.array(field) for field in zip(*rows, strict=True)]
+        return rows
 
     def _queue(self, row: Row, skipped: np.ndarray) -> None:
         """Envs that spend a step on resetting fall out of line, so their transitions queue up."""
@@ -112,7 +119,7 @@ class HostLoop:
         ends = self._names.index("terminated"), self._names.index("truncated")
         for i in np.flatnonzero(~skipped):
             queue = self._backlog[i]
-            queue.append([x[i] for x in row])
+            queue.append(tuple(x[i] for x in row))
             # An env with longer episodes runs ever further ahead. Drop its oldest whole episode.
             if len(queue) > 2 * self._program.learner.n_steps + 64:
                 last = [t for t, item in enumerate(queue) if item[ends[0]] or item[ends[1]]]
@@ -121,29 +128,24 @@ class HostLoop:
                         x for t, x in enumerate(queue) if not last[0] < t <= last[1]
                     )
 
-    def _step(self, envs: HostEnvs) -> tuple[Row, np.ndarray | None]:
+    def _step(self, envs: HostEnvs, tick: Any) -> tuple[Row, np.ndarray | None]:
         obs, memory = envs.obs, self._memory
-        found = self._functions[0](*obs, *memory.values())
+        chosen = self._functions.act(tick, *obs, *memory.values())
         if self._executor.stacked:
-            found = [x.reshape(-1, *x.shape[2:]) for x in found]
-        chosen = found[: len(self._chosen)]
-        next_obs, reward, terminated, truncated, infos, skipped = envs.step(
-            self._program.g._actions.to_env(chosen[: len(self._actions)])
-        )
-        row = [*obs, *chosen, *next_obs, reward, terminated, truncated]
-        row += [self._info(name, like, infos, skipped) for name, like in self._infos.items()]
-        self._scores += reward
-        self._lengths += 1
+            chosen = [x.reshape(-1, *x.shape[2:]) for x in chosen]
         if memory:
-            self._memory = memory = dict(zip(memory, found[len(chosen) :], strict=True))
-        over = terminated | truncated if skipped is None else terminated | truncated | skipped
-        for i in over.nonzero()[0].tolist():
-            if skipped is None or not skipped[i]:
-                self._ended[i // self._n] += 1, self._scores[i], self._lengths[i]
-            self._scores[i] = self._lengths[i] = 0
-            for state in memory.values():
-                state[i] = 0
-        return row, skipped
+            chosen, states = chosen[: -len(memory)], chosen[-len(memory) :]
+            self._memory = memory = dict(zip(memory, states, strict=True))
+        step = envs.step(self._program.g._actions.to_env(chosen))
+        row = (*obs, *chosen, *step.next_obs, step.reward, step.terminated, step.truncated)
+        for name, like in self._infos.items():
+            row += (self._info(name, like, step.infos, step.skipped),)
+        for i, score, length in step.episodes:
+            sums = self._ended[i // self._n]
+            sums[:] = sums[0] + 1, sums[1] + score, sums[2] + length
+        for state in memory.values():
+            state[step.starting] = 0
+        return row, step.skipped
 
     def _info(
         self, name: str, like: T.Tensor, infos: Sequence[dict[str, Any]], skipped: np.ndarray | None
@@ -163,10 +165,10 @@ class HostLoop:
         return values
 
     @functools.cached_property
-    def _functions(self) -> list[Callable[..., Any]]:
-        """Acting, learning, reporting and restarting."""
+    def _functions(self) -> _Functions:
         program, compile = self._program, self._executor.compile
-        with sg.Graph():
+        with sg.Graph(device=self._device):
+            tick, restarting = T.Placeholder((2,), "uint32"), T.Placeholder((), bool)
             row = program.placeholders(self._n)
             obs = [row[name] for name in program.g._observations.names("obs")]
             memory = {
@@ -174,15 +176,36 @@ class HostLoop:
                 for name, x in program.acting.memory.items()
             }
             choice = program.acting.on(obs, memory, warming_up=program.learner.warming_up)
-            outputs = [choice.fields[name] for name in self._chosen] + [
-                choice.memory[name] for name in memory
-            ]
+            act = sg.Step(
+                [choice.fields[x] for x in self._chosen] + [choice.memory[x] for x in memory]
+            )
             rollout = program.placeholders(program.learner.n_steps, self._n)
-            return [
-                compile([*obs, *memory.values()], sg.Step(outputs), env_axis=0),
+            # Acting writes nothing: its streams move once a round, and the step's number within
+            # the round is added to their keys.
+            learn = sg.Step(
+                updates=program.round(rollout).then(sg.Step(updates=act.updates)).updates
+            )
+            act = sg.Step(sg.clone(act.outputs, {stream: stream + tick for stream in act.updates}))
+            begin, end = program.learner.restart().when(restarting), program.report()
+            inputs, encode = [rollout[name] for name in self._names], _by_field
+            if not self._executor.stacked:  # there, the members share the cost of each array
+                pack, records = Pack([act, learn]), Records(inputs)
+                learn = learn.clone(dict(zip(inputs, records.fields, strict=True)))
+                inputs, encode = [records.placeholder], records.encode
+                act, learn = pack.apply(act), pack.apply(learn)
+                begin, end = begin.then(pack.gather), pack.scatter.then(end)
+            return _Functions(
+                compile([restarting], sg.Step(updates=begin.updates)),
                 compile(
-                    [rollout[name] for name in self._names], program.round(rollout), env_axis=1
+                    [tick, *obs, *memory.values()],
+                    act,
+                    env_axes=[None] + [0] * (len(obs) + len(memory)),
                 ),
-                compile([], program.report()),
-                compile([], program.learner.restart()),
-            ]
+                encode,
+                compile(inputs, learn, env_axes=[1] * len(inputs)),
+                compile([], sg.Step(jax.tree.leaves(end.outputs), end.updates)),
+            )
+
+
+def _by_field(rows: list[Row]) -> list[np.ndarray]:
+    return [np.array(field) for field in zip(*rows, strict=True)]

@@ -30,9 +30,13 @@ class Executor(Protocol):
     stacked: bool
 
     def compile(
-        self, inputs: Sequence[T.Tensor], step: sg.Step, *, env_axis: int | None = None
+        self,
+        inputs: Sequence[T.Tensor],
+        step: sg.Step,
+        *,
+        env_axes: Sequence[int | None] | None = None,
     ) -> Callable[..., Any]:
-        """The arguments hold all members' envs along `env_axis`; with None they are shared."""
+        """Each argument holds all members' envs along its `env_axes`; with None it is shared."""
 
 
 class Loop(Protocol):

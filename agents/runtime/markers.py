@@ -42,7 +42,9 @@ class Targets:
 
     def move(self, tau: Any) -> sg.Step:
         """The soft update. It is exact at both ends: 0 changes nothing, and 1 copies."""
-        return sg.Step(updates={twin: (1 - tau) * twin + tau * v for v, twin in self.twins.items()})
+        return sg.Step(
+            updates={x: T.where(tau == 1, v, x + tau * (v - x)) for v, x in self.twins.items()}
+        )
 
     def _twin(self, variable: T.Variable) -> T.Variable:
         if variable not in self.twins:

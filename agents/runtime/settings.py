@@ -15,7 +15,7 @@ MAX_BYTES, MAX_DEPTH, MAX_VALUES = 2**18, 16, 50_000
 
 
 def from_config(config: Mapping[str, Any]) -> Any:
-    """The agent that `config` describes: `algorithm`, `env`, and perhaps `seed`, `preset` and options.
+    """The agent that `config` describes: `algorithm`, `env`, `seed`, `preset` and options.
 
     Keys may have any letter case, and `-` for `_`. A run's `config.json` is such a config.
     """
@@ -43,7 +43,7 @@ def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise ValueError(f"it is larger than the limit of {MAX_BYTES >> 10} KiB")
-        found = _checked(reader, data.decode(json.detect_encoding(data)))  # type: ignore[attr-defined]
+        found = _checked(reader, data.decode(json.detect_encoding(data)))
         return _unique((_canonical(key), value) for key, value in found.items())
     except (OSError, ValueError) as error:
         raise ValueError(f"{path} cannot be read: {str(error).rstrip('.')}.") from None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,6 +15,8 @@ from symgraph.graph.evaluate import evaluate, missing, needed, observer
 from symgraph.graph.node import Tensor, operands
 from symgraph.graph.step import Step
 from symgraph.graph.variable import Placeholder, Variable, converter
+
+_ARRAY = operator.attrgetter("_array")
 
 
 class Function:
@@ -80,12 +83,12 @@ class Function:
                 f"This function takes {len(self.inputs)} arguments ({names}), not {len(args)}."
             )
         written, outputs = self._run(
-            [x._array for x in self.writes],
-            [x._array for x in self.reads],
-            [convert(x) for convert, x in zip(self._converters, args, strict=False)],
+            list(map(_ARRAY, self.writes)),
+            list(map(_ARRAY, self.reads)),
+            list(map(operator.call, self._converters, args)),
         )
-        for variable, array in zip(self.writes, written, strict=False):
-            variable._array = array
+        for i, array in enumerate(written):
+            self.writes[i]._array = array
         return self._nesting.unflatten([np.asarray(x).copy() for x in outputs])
 
     def pure(

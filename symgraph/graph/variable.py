@@ -42,6 +42,8 @@ class Variable(Tensor):
         dtype: By default the value's.
     """
 
+    _array: Any
+
     def __init__(
         self,
         value: Any,
@@ -102,16 +104,20 @@ class Variable(Tensor):
                 if isinstance(x, Variable)
             }
             (value,) = evaluate([value], known)
-        self._store(np.array(np.broadcast_to(value, self.shape), self.dtype, order="C"))
+        if np.ndim(value) == 0 and (self.size or 0) > 2**18:  # spares a large buffer its host copy
+            with jax.default_device(self._device):
+                self._array = jax.device_put(jnp.full(self.shape, value, self.dtype), self._device)
+        else:
+            self._store(np.array(np.broadcast_to(value, self.shape), self.dtype, order="C"))
 
     def _store(self, owned: Any) -> None:
         """Take an array that nobody else holds: compiled functions overwrite it in place."""
         owned = jnp.copy(owned) if isinstance(owned, jax.Array) else owned
-        self._array: Any = jax.device_put(owned, self._device, may_alias=False)
+        self._array = jax.device_put(owned, self._device, may_alias=False)
 
 
 class Stream(Variable):
-    """The state behind one random draw: a Threefry key that counts up with each call."""
+    """The state behind one random draw: a Philox key that counts up with each call."""
 
     def __init__(self, seed: int | None) -> None:
         graph = current_graph()
@@ -145,9 +151,12 @@ def advance(key: Any) -> Any:
     )
 
 
-def typed_key(key: Any) -> Any:
-    """A stream's two words as a JAX key, whatever JAX's default generator is."""
-    return jax.random.wrap_key_data(key, impl="threefry2x32")
+def typed_key(key: Any, generator: str = "philox4x32") -> Any:
+    """A stream's two words as a JAX key.
+
+    Philox compiles to straight code, where JAX's default generator is a loop on the CPU.
+    """
+    return jax.random.wrap_key_data(key, impl=generator)
 
 
 def key(*, seed: int | None = None) -> Tensor:
@@ -165,9 +174,9 @@ def converter(target: Tensor) -> Callable[[Any], Any]:
     def convert(value: Any) -> Any:
         # Dispatch is asynchronous and may alias NumPy memory, which the caller can still change.
         array = (
-            value
-            if type(value) is not np.ndarray and isinstance(value, jax.Array)
-            else np.array(value)
+            np.array(value)
+            if type(value) is np.ndarray or not isinstance(value, jax.Array)
+            else value
         )
         if array.dtype != dtype:
             array = _cast(np.asarray(array), target)

@@ -36,11 +36,11 @@ __all__ = [
 ]
 
 
-def _sampler(draw: Callable[..., Any]) -> Op[Tensor]:
+def _sampler(draw: Callable[..., Any], generator: str = "philox4x32") -> Op[Tensor]:
     def sample(key: Any, shape: Any = None, **arguments: Any) -> Any:
         if shape is not None:
             arguments["shape"] = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
-        return draw(typed_key(key), **arguments)
+        return draw(typed_key(key, generator), **arguments)
 
     return register_op(sample, name=f"random.{draw.__name__}")
 
@@ -54,11 +54,27 @@ _gamma = _sampler(jax.random.gamma)
 _gumbel = _sampler(jax.random.gumbel)
 _laplace = _sampler(jax.random.laplace)
 _normal = _sampler(jax.random.normal)
-_permutation = _sampler(jax.random.permutation)
-_poisson = _sampler(jax.random.poisson)
+_poisson = _sampler(jax.random.poisson, "threefry2x32")  # JAX has it for no other
 _randint = _sampler(jax.random.randint)
 _truncated_normal = _sampler(jax.random.truncated_normal)
 _uniform = _sampler(jax.random.uniform)
+
+
+def _shuffle(key: Any, x: Any, axis: int, independent: bool) -> Any:
+    size = x if isinstance(x, int) else jnp.shape(x)[axis]
+    bits = max(size - 1, 1).bit_length()
+    if independent or bits > 20:
+        return jax.random.permutation(typed_key(key), x, axis, independent)
+    # XLA's CPU sort is ten times as fast on one array as on a pair, so each word holds random
+    # bits and, below them, its own index. Further rounds undo the order that ties leave.
+    low, index = jnp.uint32(2**bits - 1), jnp.arange(size, dtype="uint32")
+    order = jnp.arange(size)
+    for noise in jax.random.bits(typed_key(key), (-(-(2 * bits + 2) // (32 - bits)), size)):
+        order = order[jnp.sort(noise & ~low | index, stable=False) & low]
+    return order if isinstance(x, int) else jnp.take(x, order, axis)
+
+
+_permutation: Op[Tensor] = register_op(_shuffle, name="random.permutation")
 
 
 def normal(shape: Any = (), dtype: Any = jnp.float32, *, seed: int | None = None) -> Tensor:

@@ -1,0 +1,25 @@
+"""The peers' own virtual environments, in `benchmarks/.peers/`."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+FOLDER = Path(__file__).parent / ".peers"
+# Two environments, because rejax 0.1.3 fails with gymnax 1.x.
+PACKAGES = {
+    "sb3": ["torch==2.13.0", "stable-baselines3==2.9.2", "sbx-rl==0.28.0"],
+    "rejax": ["rejax==0.1.3", "gymnax<1"],
+}
+
+
+def python_for(library: str) -> str:
+    """The interpreter that has `library`, which is installed first if need be."""
+    name = {"sbx": "sb3"}.get(library, library)
+    if name not in PACKAGES:
+        return sys.executable
+    python, done = FOLDER / name / "bin" / "python", FOLDER / name / "installed"
+    if not done.exists():
+        subprocess.run([sys.executable, "-m", "venv", FOLDER / name], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *PACKAGES[name]], check=True)
+        done.touch()
+    return str(python)

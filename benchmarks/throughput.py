@@ -1,0 +1,130 @@
+"""Env steps per second of symgraph and its peers on equal work. Run it on an idle machine.
+
+    python benchmarks/throughput.py [--only "host dqn" ...]
+
+The libraries of a row each get a process, warm up, and then take turns, so that a change in the
+machine's speed reaches them all. A full run rewrites the table and the plot in docs/.
+"""
+
+import argparse
+import contextlib
+import re
+import statistics
+import subprocess
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from peers import python_for
+from workloads import WORKLOADS
+
+HERE = Path(__file__).parent
+DOCS = HERE.parent / "docs"
+NAMES = {"sb3": "Stable-Baselines3", "sbx": "SBX", "rejax": "rejax", "no library": "No library"}
+# For each row: our loop, the workload, the seeds, the others, and the target over the fastest peer.
+ROWS = {
+    "host ppo": ("host", "ppo", 1, ["sb3", "sbx"], 3),
+    "host ppo-1env": ("host", "ppo-1env", 1, ["sb3", "sbx"], 7),
+    "host a2c": ("host", "a2c", 1, ["sb3"], 4),
+    "host dqn": ("host", "dqn", 1, ["sb3", "sbx"], 4),
+    "host ddpg": ("host", "ddpg", 1, ["sb3", "sbx"], 1.3),
+    "compiled ppo": ("compiled", "ppo", 1, ["rejax", "no library"], 1.2),
+    "compiled ppo, 8 seeds": ("compiled", "ppo", 8, ["rejax"], 2),
+    "compiled dqn": ("compiled", "dqn", 1, ["rejax", "no library"], 8),
+}
+WIDE = {"compiled ppo-wide": ("compiled", "ppo-wide", 1, ["rejax", "no library"], 1.4)}  # for a GPU
+
+
+def race(
+    libraries: list[str], workload: str, seeds: int, turns: int, seconds: float
+) -> dict[str, float]:
+    """Each library's median rate."""
+    with contextlib.ExitStack() as stack:
+        running: dict[str, Any] = {}
+        for library in libraries:
+            command = [python_for(library), HERE / "contestant.py", library, workload, str(seeds)]
+            running[library] = stack.enter_context(
+                subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+            )
+        for library, process in running.items():
+            if "ready\n" not in iter(process.stdout.readline, ""):
+                raise SystemExit(f"{library} failed on {workload}.")
+        rates: dict[str, list[float]] = {library: [] for library in libraries}
+        for _ in range(turns):
+            for library, process in running.items():
+                print(seconds, file=process.stdin, flush=True)
+                rates[library].append(float(process.stdout.readline()))
+    return {library: statistics.median(found) for library, found in rates.items()}
+
+
+def matrix_rate() -> float:
+    """The most float32 operations per second that NumPy's matrix product reaches on all cores."""
+    x, times = np.ones((2048, 2048), "float32"), []
+    for _ in range(10):
+        start = time.perf_counter()
+        x @ x
+        times.append(time.perf_counter() - start)
+    return 2 * len(x) ** 3 / min(times)
+
+
+def plot(results: dict[str, dict[str, float]]) -> None:
+    from matplotlib import pyplot
+
+    colours = {
+        "symgraph": "#0072b2",
+        "Stable-Baselines3": "#e69f00",
+        "SBX": "#d55e00",
+        "rejax": "#009e73",
+        "No library": "#999999",
+    }
+    figure, axes = pyplot.subplots(2, 4, figsize=(11, 4.2), layout="constrained")
+    for ax, (row, rates) in zip(axes.flat, results.items(), strict=True):
+        names = [NAMES.get(library, "symgraph") for library in rates]
+        bars = ax.barh(
+            [name.replace("Stable-Baselines3", "SB3") for name in names],
+            rates.values(),
+            color=[colours[name] for name in names],
+        )
+        ax.bar_label(bars, [f"{rate:,.0f}" for rate in rates.values()], padding=3, fontsize=9)
+        ax.set(title=row, xticks=[], xlim=(0, 1.45 * max(rates.values())), ylim=(2.6, -0.6))
+        ax.spines[["top", "right", "bottom"]].set_visible(False)
+    figure.suptitle("Env steps per second; each panel has its own scale")
+    figure.savefig(DOCS / "throughput.png", dpi=90)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--only", nargs="+", choices=ROWS | WIDE)
+    parser.add_argument("--turns", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=2.0, help="the least length of a turn")
+    args = parser.parse_args()
+    flops, results = matrix_rate(), {}
+    lines = [
+        f"| Loop and workload | symgraph | {' | '.join(NAMES.values())} | Over the fastest peer | "
+        f"Target | Arithmetic limit |",
+        "|---" * 9 + "|",
+    ]
+    print(*lines, sep="\n")
+    for row in args.only or ROWS:
+        loop, workload, seeds, others, target = (ROWS | WIDE)[row]
+        rates = results[row] = race([loop, *others], workload, seeds, args.turns, args.seconds)
+        ratio = rates[loop] / max(rates[other] for other in others if other != "no library")
+        cells = [f"{rates[library]:,.0f}" if library in rates else "" for library in (loop, *NAMES)]
+        verdict = f"{target}, {'met' if ratio >= target else 'missed'}"
+        lines.append(
+            f"| {row} | {' | '.join(cells)} | {ratio:.2f} | {verdict} | "
+            f"{flops / WORKLOADS[workload].flops_per_step():,.0f} |"
+        )
+        print(lines[-1], flush=True)
+    lines += ["", f"The machine's matrix rate in this run was {flops / 1e9:.0f} GFLOP/s."]
+    print(lines[-1])
+    if not args.only:
+        page, table = DOCS / "benchmarks.md", "\n".join(lines)
+        marked = r"(?s)(?<=<!-- throughput -->\n).*(?=<!-- /throughput -->)"
+        page.write_text(re.sub(marked, table + "\n", page.read_text("utf-8")), "utf-8")
+        plot(results)
+
+
+if __name__ == "__main__":
+    main()
