@@ -1,0 +1,30 @@
+# Each target makes the virtual environment that it needs. `make PYTHON=python3.12 test` picks the Python.
+PYTHON ?= python3
+PYTEST = -m pytest -n auto --dist worksteal
+
+.PHONY: demo test test-all check clean
+
+demo: .venv-demo/installed
+	.venv-demo/bin/symgraph train ppo CartPole-v1
+
+test: check
+	.venv/bin/python $(PYTEST) -m "not slow"
+
+test-all: check
+	.venv/bin/python $(PYTEST)
+
+check: .venv/installed
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+clean:
+	rm -rf .venv .venv-demo build dist
+
+.venv/installed: EXTRAS = [test]
+%/installed: setup.cfg
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "symgraph needs Python 3.11 or later. Name one: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $*
+	$*/bin/python -m pip install --quiet --disable-pip-version-check --editable ".$(EXTRAS)"
+	touch $@

@@ -1,0 +1,84 @@
+"""Small settings, and ways to look inside an agent."""
+
+import subprocess
+import sys
+
+import numpy as np
+from gymnasium import spaces
+
+import agents
+from worlds import UNIT
+
+_REPLAY = {"buffer_size": 200, "learning_starts": 8, "batch_size": 8}
+SMALL = {
+    "REINFORCE": {"n_steps": 8},
+    "A2C": {"n_steps": 8},
+    "PPO": {"n_steps": 8, "batch_size": 4, "n_epochs": 2},
+    "DQN": _REPLAY | {"target_update_interval": 16},
+    "DDPG": _REPLAY,
+}
+CONTINUOUS = {"DDPG"}
+FIVE = ["REINFORCE", "A2C", "PPO", "DQN", "DDPG"]
+
+
+def actions_for(name):
+    return UNIT if name in CONTINUOUS else spaces.Discrete(2)
+
+
+def env_for(name):
+    return "Pendulum-v1" if name in CONTINUOUS else "CartPole-v1"
+
+
+def small(name, env=None, seed=0, **options):
+    options = {"net_arch": (8,)} | SMALL[name] | options
+    return getattr(agents, name)(env_for(name) if env is None else env, seed, **options)
+
+
+def fit(agent, steps=None, **options):
+    return agent.fit(steps, progress=False, **options)
+
+
+def state(agent, scope="/"):
+    return {path: v.value for path, v in agent.graph.state.items() if path.startswith(scope)}
+
+
+def weights(agent, scope="/"):
+    found = agent.graph.state.items()
+    return {path: v.value for path, v in found if v.trainable and path.startswith(scope)}
+
+
+def same(a, b):
+    assert a and a.keys() == b.keys()
+    return all(np.array_equal(a[key], b[key], equal_nan=True) for key in a)
+
+
+def assign(agent, values):
+    for path, value in values.items():
+        variable = agent.graph.state[path]
+        variable.update(np.broadcast_to(value, variable.shape))
+
+
+def stored(agent):
+    """The rows of replay, by field."""
+    size = state(agent)["/replay/cursor"][1]
+    found = state(agent, "/replay/fields/")
+    return {path.removeprefix("/replay/fields/"): x[:size] for path, x in found.items()}
+
+
+def random_batch(agent, rows=8, seed=0, **fields):
+    rng = np.random.default_rng(seed)
+    batch = {}
+    for name, (shape, dtype) in agent.batch_spec.items():
+        shape = (rows, *shape[1:])
+        draw = rng.normal(size=shape) if dtype.kind == "f" else rng.integers(2, size=shape)
+        batch[name] = draw.astype(dtype)
+    return batch | {name: np.asarray(x) for name, x in fields.items()}
+
+
+def python(code, *args, **options):
+    """The output of a program in a new process."""
+    run = subprocess.run(
+        [sys.executable, "-c", code, *map(str, args)], capture_output=True, text=True, **options
+    )
+    assert run.returncode == 0, run.stderr
+    return run.stdout
