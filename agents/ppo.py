@@ -1,18 +1,18 @@
 """PPO: proximal policy optimisation with the clipped objective (Schulman et al. 2017)."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import symgraph.tensor as T
-from agents.runtime.actor_critic import ActorCriticAgent, ActorCriticConfig
-from agents.runtime.declaration import Declaration
-from agents.runtime.options import Float, option
+from agents import ActorCriticAgent, Declaration, Float, option
 
 
 class PPO(ActorCriticAgent):
     """Minimises −mean min(ρA, clip(ρ, 1 ± ε) A) + c · value loss − β H over minibatches."""
 
     @dataclass(frozen=True, kw_only=True)
-    class Config(ActorCriticConfig):
+    class Config(ActorCriticAgent.Config):
         n_steps: int = 2048
         batch_size: int = option(64, "Transitions in a minibatch.", low=1, high=2**30)
         n_epochs: int = option(10, "Passes over each rollout.", low=1, high=2**20)
@@ -21,6 +21,13 @@ class PPO(ActorCriticAgent):
         target_kl: Float | None = option(
             None, "End an update when KL passes 1.5 times this.", low=0
         )
+
+    search_space: ClassVar[Mapping[str, Any]] = {
+        **ActorCriticAgent.search_space,
+        "batch_size": [64, 128, 256],
+        "n_epochs": [4, 10, 20],
+        "clip_range": [0.1, 0.2, 0.3],
+    }
 
     def declare(self, g: Declaration) -> None:
         super().declare(g)
@@ -38,13 +45,10 @@ class PPO(ActorCriticAgent):
             near = g["old_value"] + T.clip(value - g["old_value"], -reach, reach)
             error = T.maximum(error, (returns - near) ** 2)
         g["value_loss"] = g.mean(error)
-
-        loss = g["policy_loss"] + g.option("vf_coef") * g["value_loss"]
-        g.minimize(loss - g.option("ent_coef") * g.mean(g["entropy"]), epsilon=1e-5)
+        self.minimize_losses(g, g.optimizer(epsilon=1e-5))
 
         g["approx_kl"] = g.mean(ratio - 1 - log_ratio)
         if g.option("target_kl") is not None:
             g.stop_when(g["approx_kl"] > 1.5 * g.option("target_kl"))
-        for name in ("policy_loss", "value_loss", "approx_kl"):
-            g.watch(name)
+        g.watch("approx_kl")
         g.watch("clip_fraction", abs(ratio - 1) > clip_range)

@@ -3,18 +3,14 @@
 from dataclasses import dataclass
 
 import symgraph.tensor as T
-from agents import parts
-from agents.runtime.config import OnPolicyConfig
-from agents.runtime.declaration import Declaration
-from agents.runtime.families import OnPolicyAgent
-from agents.runtime.options import Float, option
+from agents import Declaration, Float, OnPolicyAgent, option, parts
 
 
 class REINFORCE(OnPolicyAgent):
     """Minimises −mean(log π · G) − β H. Every `n_steps`, it learns from the episodes that ended."""
 
     @dataclass(frozen=True, kw_only=True)
-    class Config(OnPolicyConfig):
+    class Config(OnPolicyAgent.Config):
         learning_rate: Float = 1e-3
         max_grad_norm: Float | None = None
         normalize_returns: bool = option(False, "Standardise the returns of each update.")
@@ -22,8 +18,9 @@ class REINFORCE(OnPolicyAgent):
     whole_episodes = True
 
     def declare(self, g: Declaration) -> None:
-        policy = self.make_actor(g).actions
-        g.act(explore=policy.sample(), exploit=policy.mode())
+        actor = self.make_actor(g)
+        policy = actor.actions
+        g.act(explore=self.explore(g, actor), exploit=policy.mode())
         g["log_prob"], g["entropy"] = policy.log_prob(g["action"]), policy.entropy()
 
         discount = T.where(g["terminated"] | g["truncated"], 0, g.option("gamma"))
@@ -34,6 +31,7 @@ class REINFORCE(OnPolicyAgent):
             g["advantage"] = T.copy(g["returns"])
 
         g["policy_loss"] = -g.mean(g["log_prob"] * g["advantage"])
-        g.minimize(g["policy_loss"] - g.option("ent_coef") * g.mean(g["entropy"]))
+        g["entropy_loss"] = -g.mean(g["entropy"])
+        g.minimize(g["policy_loss"] + g.option("ent_coef") * g["entropy_loss"])
         g.watch("policy_loss")
         g.watch("entropy")

@@ -10,8 +10,10 @@ from symgraph.graph.collect import (
     reset_variables,
 )
 from symgraph.graph.derivatives import gradients, jacobians, trained_by
+from symgraph.graph.drawing import Drawing, draw
 from symgraph.graph.errors import GraphError, NaNError, ShapeError, suggest
 from symgraph.graph.function import Function
+from symgraph.graph.inspection import summary, to_networkx
 from symgraph.graph.node import Tensor
 from symgraph.graph.op import Op, register_op
 from symgraph.graph.registry import list_ops
@@ -24,6 +26,7 @@ __version__ = "0.1.0"
 function = Function
 
 __all__ = [
+    "Drawing",
     "Function",
     "Graph",
     "GraphError",
@@ -38,6 +41,7 @@ __all__ = [
     "ancestors",
     "clone",
     "current_graph",
+    "draw",
     "function",
     "get_ops",
     "get_placeholders",
@@ -54,6 +58,8 @@ __all__ = [
     "rewrite",
     "save_variables",
     "suggest",
+    "summary",
     "tensor",
+    "to_networkx",
     "trained_by",
 ]

@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from agents.envs.jax_env import JaxEnv
+from agents.parts.extras import require
 
 
 def from_gymnax(env: Any, params: Any = None) -> JaxEnv:
@@ -15,13 +16,7 @@ def from_gymnax(env: Any, params: Any = None) -> JaxEnv:
     `params.max_steps_in_episode` becomes the JaxEnv's `max_episode_steps`.
     """
     if isinstance(env, str):
-        try:
-            import gymnax
-        except ImportError:
-            raise ImportError(
-                'This needs the gymnax extra: pip install ".[gymnax]" in the project.'
-            ) from None
-        env, _ = gymnax.make(env)
+        env, _ = require("gymnax", "gymnax").make(env)
     params = env.default_params if params is None else params
     endless = params.replace(max_steps_in_episode=2**31 - 1)
 

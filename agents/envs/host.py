@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -201,6 +202,17 @@ def check_values(name: str, step: int, layout: Layout, obs: list[np.ndarray]) ->
             and ((x < leaf.start) | (x >= leaf.start + leaf.choices)).any()
         ):
             raise EnvError(f"{name}, step {step}: {leaf.name('obs')} lies outside {leaf.space}.")
+
+
+def read_info(info: dict[str, Any], key: str, shape: tuple[int, ...], name: str) -> np.ndarray:
+    """`info[key]` as finite numbers of this shape."""
+    with contextlib.suppress(KeyError, TypeError, ValueError):
+        if np.isfinite(value := np.asarray(info[key], "float64").reshape(shape)).all():
+            return value
+    raise EnvError(
+        f"info[{key!r}] must be finite and of shape {shape}, and {name}'s step gave "
+        f"{repr(info[key]) if key in info else 'none'}."
+    )
 
 
 def make_list(

@@ -11,10 +11,11 @@ from typing import Any
 import gymnasium as gym
 
 import symgraph as sg
-from agents.envs import classic, vector
+from agents.envs import classic, masks, vector
 from agents.envs.host import EnvList, HostEnvs, make_list
 from agents.envs.jax_env import AsGymnasium, JaxEnv
 from agents.envs.workers import Workers
+from agents.parts.spaces import WithMask
 
 
 @dataclass(kw_only=True)
@@ -28,6 +29,7 @@ class Source:
         instance: The user's own Env or VectorEnv, of which no copy can be made.
         jax: The env as pure functions.
         shortened: Whether a VectorEnv's episodes must be cut to keep to `limit`.
+        mask: The length of the action mask in the env's `info`, or 0.
     """
 
     name: str
@@ -39,6 +41,12 @@ class Source:
     instance: Any = None
     jax: JaxEnv | None = None
     shortened: bool = False
+    mask: int = 0
+
+    @property
+    def inputs(self) -> gym.Space[Any]:
+        """The space of what `open`'s envs observe."""
+        return WithMask(self.observation_space, self.mask) if self.mask else self.observation_space
 
     @property
     def fixed_count(self) -> int | None:
@@ -49,38 +57,51 @@ class Source:
         """`count` envs on the host, or the instance. `cap` is the limit if there is no other."""
         limit = self.limit or cap
         if isinstance(self.instance, gym.vector.VectorEnv):
-            return vector.adapt(self.instance, self.name, self.limit if self.shortened else None)
+            limit = self.limit if self.shortened else None
+            return vector.adapt(self.instance, self.name, limit, self.mask)
         if self.instance is not None:
-            return EnvList([self.instance], self.name, limit, owned=False)
+            env = masks.Masked(self.instance, self.mask, self.name) if self.mask else self.instance
+            return EnvList([env], self.name, limit, owned=False)
         if self.make is None:
             raise ValueError(
                 f"This agent was loaded without its env, {self.name}. Pass env= to agents.load."
             )
+        make = self.make
+        if self.mask:
+            make = functools.partial(masks.make_masked, make, self.mask, self.name)
         if workers:
-            return Workers(self.make, count, self.name, limit, workers)
-        return make_list(self.make, count, self.name, limit)
+            return Workers(make, count, self.name, limit, workers)
+        return make_list(make, count, self.name, limit)
 
 
 def resolve(
-    env: Any, *, limit: int | None = None, kwargs: Mapping[str, Any] | None = None
+    env: Any,
+    *,
+    limit: int | None = None,
+    kwargs: Mapping[str, Any] | None = None,
+    masked: bool = False,
 ) -> Source:
-    """Describe `env`. `limit` replaces its time limit, and `kwargs` go to `gymnasium.make`."""
+    """Describe `env`.
+
+    `limit` replaces its time limit, and `kwargs` go to `gymnasium.make`. With `masked`, it is
+    reset once, to see whether its `info` has an action mask.
+    """
     if kwargs and not isinstance(env, str | Source):
         raise ValueError("env_kwargs go to gymnasium.make, so they need an env id.")
     if isinstance(env, Source):
         return env
     if isinstance(env, str):
-        return _from_id(env, limit, kwargs or {})
+        return _from_id(env, limit, kwargs or {}, masked)
     if isinstance(env, JaxEnv):
         make = functools.partial(AsGymnasium, env)
         return Source(
             name=env.name, **_spaces(env), limit=limit or env.max_episode_steps, make=make, jax=env
         )
     if isinstance(env, gym.Env | gym.vector.VectorEnv):
-        return _from_instance(env, limit, instance=env)
+        return _from_instance(env, limit, masked, instance=env)
     if callable(env):
         with _as_env(env()) as probe:
-            return _from_instance(probe, limit, make=env)
+            return _from_instance(probe, limit, masked, make=env)
     return _as_env(env)
 
 
@@ -99,7 +120,7 @@ def find_spec(env_id: str) -> gym.envs.registration.EnvSpec:
     return spec
 
 
-def _from_id(env_id: str, limit: int | None, kwargs: Mapping[str, Any]) -> Source:
+def _from_id(env_id: str, limit: int | None, kwargs: Mapping[str, Any], masked: bool) -> Source:
     spec = find_spec(env_id)
     limit = limit or kwargs.get("max_episode_steps") or spec.max_episode_steps
     # By its spec, so that a worker process can make an env that was registered at run time.
@@ -110,12 +131,13 @@ def _from_id(env_id: str, limit: int | None, kwargs: Mapping[str, Any]) -> Sourc
         probe = make()
     except (gym.error.Error, ImportError, TypeError) as error:
         raise ValueError(f"{spec.id} cannot be made: {error}") from error
-    probe.close()
+    with probe:
+        about = _spaces(probe, masked)
     jax = classic.twin(spec.id) if classic.has_twin(spec) and not kwargs else None
-    return Source(name=spec.id, **_spaces(probe), limit=limit, id=spec.id, make=make, jax=jax)
+    return Source(name=spec.id, **about, limit=limit, id=spec.id, make=make, jax=jax)
 
 
-def _from_instance(env: Any, limit: int | None, **how: Any) -> Source:
+def _from_instance(env: Any, limit: int | None, masked: bool, **how: Any) -> Source:
     single = env.envs[0] if isinstance(env, gym.vector.SyncVectorEnv) else env
     own = _own_limit(single)
     if limit and own and limit > own:
@@ -125,7 +147,7 @@ def _from_instance(env: Any, limit: int | None, **how: Any) -> Source:
     shortened = (
         bool(limit) and limit != own and (own is not None or type(env) is gym.vector.SyncVectorEnv)
     )
-    return Source(name=name, **_spaces(env), limit=limit or own, shortened=shortened, **how)
+    return Source(name=name, **_spaces(env, masked), limit=limit or own, shortened=shortened, **how)
 
 
 def _own_limit(env: Any) -> int | None:
@@ -137,16 +159,16 @@ def _own_limit(env: Any) -> int | None:
     return spec.max_episode_steps if spec else None
 
 
-def _spaces(env: Any) -> dict[str, Any]:
+def _spaces(env: Any, masked: bool = False) -> dict[str, Any]:
     prefix = "single_" if isinstance(env, gym.vector.VectorEnv) else ""
     names = ("observation_space", "action_space")
-    found = {name: getattr(env, prefix + name, None) for name in names}
+    found: dict[str, Any] = {name: getattr(env, prefix + name, None) for name in names}
     for name, space in found.items():
         if not isinstance(space, gym.Space):
             raise ValueError(
                 f"{type(env).__name__}'s {name} must be a Gymnasium space, not {space!r}."
             )
-    return found
+    return found | {"mask": masks.mask_width(env, *found.values()) if masked else 0}
 
 
 def _as_env(env: Any) -> Any:

@@ -8,26 +8,31 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from agents.envs.host import EnvError, EnvList, HostEnvs, Transition, check_values
-from agents.parts.spaces import Layout
+from agents.envs.masks import Masked, read_mask
+from agents.parts.spaces import Layout, WithMask
 
 
-def adapt(env: gym.vector.VectorEnv[Any, Any, Any], name: str, limit: int | None) -> HostEnvs:
-    """`env` as HostEnvs. `limit` is a time limit beyond the env's own."""
+def adapt(
+    env: gym.vector.VectorEnv[Any, Any, Any], name: str, limit: int | None, mask: int
+) -> HostEnvs:
+    """`env` as HostEnvs. `limit` is a time limit beyond its own, and `mask` as in a Source."""
     if type(env) is gym.vector.SyncVectorEnv:
         # Stepping its envs directly is faster, and copies a final observation before the reset.
-        return EnvList(env.envs, name, limit, owned=False)
+        envs = [Masked(x, mask, name) if mask else x for x in env.envs]
+        return EnvList(envs, name, limit, owned=False)
     if limit is not None:
         raise ValueError(
             f"max_episode_steps cannot shorten the episodes of {name}. Set the limit on its envs."
         )
-    return _Vector(env, name)
+    return _Vector(env, name, mask)
 
 
 class _Vector(HostEnvs):
-    def __init__(self, env: gym.vector.VectorEnv[Any, Any, Any], name: str) -> None:
+    def __init__(self, env: gym.vector.VectorEnv[Any, Any, Any], name: str, mask: int) -> None:
         self.count = env.num_envs
         self._env, self._name, self._steps = env, name, 0
-        self._observations = Layout(env.single_observation_space)
+        space, self._mask = env.single_observation_space, mask
+        self._observations = Layout(WithMask(space, mask) if mask else space)
         self._actions = Layout(env.single_action_space, actions=True)
         mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
         self._mode = AutoresetMode(mode or AutoresetMode.NEXT_STEP)
@@ -41,7 +46,7 @@ class _Vector(HostEnvs):
 
     def reset(self, seeds: Sequence[int]) -> None:
         seed: Any = list(seeds) if self._listed else seeds[0]
-        self.obs = self._read(self._env.reset(seed=seed)[0])
+        self.obs = self._read(*self._env.reset(seed=seed))
         self._resetting = np.zeros(self.count, bool)
         self._scores, self._lengths = np.zeros(self.count), np.zeros(self.count, int)
 
@@ -50,20 +55,22 @@ class _Vector(HostEnvs):
         obs, reward, terminated, truncated, info = self._env.step(self._actions.unflatten(actions))
         terminated, truncated = np.array(terminated, bool), np.array(truncated, bool)
         ended, skipped = terminated | truncated, None
-        self.obs = next_obs = self._read(obs)
+        self.obs = next_obs = self._read(obs, info, ended)
         infos = [_row(info, i) for i in range(self.count)]
         if self._mode is AutoresetMode.SAME_STEP:
             next_obs = [x.copy() for x in next_obs]
             for i in np.flatnonzero(ended):
-                for array, x in zip(
-                    next_obs, self._observations.flatten(info["final_obs"][i]), strict=True
-                ):
+                infos[i], last = infos[i].get("final_info", {}), info["final_obs"][i]
+                if self._mask:
+                    last = last, read_mask(infos[i], self._mask, self._name, ended=True)
+                for array, x in zip(next_obs, self._observations.flatten(last), strict=True):
                     array[i] = x
-                infos[i] = infos[i].get("final_info", {})
         elif not self._by_mask:
             skipped, self._resetting = self._resetting, ended
         elif ended.any():
-            self.obs = self._read(self._env.reset(options={"reset_mask": ended})[0])
+            self.obs = self._read(*self._env.reset(options={"reset_mask": ended}), ~ended)
+            if self._mask:  # a partial reset gives no info for the other envs
+                self.obs[-1][~ended] = next_obs[-1][~ended]
         reward = np.array(reward, "float32").reshape(self.count)
         check_values(self._name, self._steps, self._observations, next_obs)
         if not np.isfinite(reward).all():
@@ -75,7 +82,11 @@ class _Vector(HostEnvs):
         self._scores[step.starting] = self._lengths[step.starting] = 0
         return step
 
-    def _read(self, obs: Any) -> list[np.ndarray]:
+    def _read(self, obs: Any, info: dict[str, Any], excused: Any = False) -> list[np.ndarray]:
+        """The leaves of a batch of observations. `excused` envs need give no mask."""
+        if self._mask:
+            rows = enumerate(np.broadcast_to(excused, self.count))
+            obs = obs, [read_mask(_row(info, i), self._mask, self._name, ended=x) for i, x in rows]
         found = []
         for leaf, x in zip(self._observations.leaves, self._observations.flatten(obs), strict=True):
             found.append(np.array(x, leaf.dtype))

@@ -3,16 +3,17 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from gymnasium import spaces
 
 import symgraph as sg
 import symgraph.tensor as T
-from agents.parts.distribution import ActionDistribution
+from agents.parts.actions import Relaxation, masked
+from agents.parts.distribution import ActionDistribution, Families
 from agents.parts.networks import Network
-from agents.parts.spaces import leaves_of, rescale, to_unit
+from agents.parts.spaces import leaves_of, to_unit
 from symgraph import probabilities
 
 
@@ -62,6 +63,9 @@ class Actor(_Model):
         space: The action space, which the default `create_network` needs.
         network: The default `create_network`'s body.
         log_std_init: Where a learned `log_std` starts.
+        spread: What a bare mean's `log_std` is: one "variable" for each action; a second "head"
+            on the features; or that of noise which is linear in the "features".
+        family, mask: As for `ActionDistribution`.
 
     Attributes:
         actions: The actions, or their distribution.
@@ -78,10 +82,14 @@ class Actor(_Model):
         space: Any = None,
         network: Network | None = None,
         log_std_init: Any = 0.0,
+        spread: Literal["variable", "head", "features"] = "variable",
+        family: Families = "normal",
+        mask: T.Tensor | None = None,
     ) -> None:
         super().__init__(network, space)
         self.states, self.actions_distribution = states, actions_distribution
-        self._log_std_init = log_std_init
+        self._log_std_init, self._spread = log_std_init, spread
+        self._family, self._mask = family, mask
         self.outputs: dict[str, T.Tensor] = {}
         with sg.Scope(name) as scope:
             self._scope = scope.path
@@ -93,11 +101,22 @@ class Actor(_Model):
         if self.space is None:
             raise TypeError("An Actor needs space=, or a subclass that writes create_network.")
         self.features = self.network(states)
-        width = sum(ActionDistribution.widths(self.space))
-        head = self.network.dense(self.features, width, gain=0.01, name="head")
         if self.actions_distribution is None:
-            return rescale(self.space, T.tanh(head).reshape(-1, *self.space.shape))
-        return head
+            relaxation = Relaxation(self.space)
+            scores = self.network.dense(self.features, relaxation.width, gain=0.01, name="head")
+            if not relaxation.continuous.all():
+                self.outputs["logits"] = scores
+            return relaxation.squash(scores, self._mask)
+        width = sum(ActionDistribution.widths(self.space, self._family))
+        return self.network.dense(self.features, width, gain=0.01, name="head")
+
+    def noise(self, draws: T.Tensor) -> T.Tensor:
+        """With `spread="features"`, the noise for `actions.sample`.
+
+        `draws` are standard normal, `(batch, features, means)`. While they stay the same, the
+        action is a function of the state (Raffin et al. 2021).
+        """
+        return (self._scales * draws).sum(1) / T.exp(self._marginal)
 
     def get_actions(self, states: Any) -> Any:
         """Actions for a batch of states, drawn if the policy is stochastic."""
@@ -116,21 +135,18 @@ class Actor(_Model):
     def _interpret(self, output: Any) -> Any:
         kind: Any = self.actions_distribution
         if kind is None:
-            if self.space is not None and output.shape[1:] != self.space.shape:
-                raise ValueError(
-                    f"The actor gives {output.shape}, and actions are {self.space.shape}."
-                )
-            self.outputs["mean"] = output
-            return output
+            return self._deterministic(output)
+        if isinstance(output, tuple) and kind is ActionDistribution and output[1].ndim <= 2:
+            mean, log_std = T.broadcast_arrays(output[0], 0.5 * T.log(output[1]))
+            self.outputs = {"mean": mean, "log_std": log_std}
+            return kind(self.space, **self.outputs, family=self._family)
         if isinstance(output, tuple):
             output = (probabilities.Normal if kind is ActionDistribution else kind)(*output)
         if isinstance(output, probabilities.Distribution):
-            named = {name: getattr(output, name, None) for name in ("logits", "mean", "log_std")}
-            self.outputs = {name: x for name, x in named.items() if isinstance(x, T.Tensor)}
-            return output
+            return self._ready_made(output)
         width = output.shape[-1]
         if kind is ActionDistribution:
-            logits, means = kind.widths(self.space)
+            logits, means = kind.widths(self.space, self._family)
             if output.shape[1:] != (logits + means,):
                 raise ValueError(
                     f"The actor gives {output.shape}; {self.space} needs (batch, {logits + means})."
@@ -141,11 +157,48 @@ class Actor(_Model):
             self.outputs["logits"] = output if logits == width else output[:, :logits]
         if logits < width:
             mean = self.outputs["mean"] = output[:, logits:] if logits else output
-            log_std = T.Variable(self._log_std_init, "log_std", True, (width - logits,), "float32")
-            self.outputs["log_std"] = T.broadcast_to(log_std, T.shape(mean))
+            self._find_features(output, self.states)
+            self.outputs["log_std"] = self._log_std(mean)
         if kind is ActionDistribution:
-            return kind(self.space, **self.outputs)
-        return kind(**self.outputs) if logits else kind(mean, T.exp(2 * self.outputs["log_std"]))
+            return kind(self.space, **self.outputs, mask=self._mask, family=self._family)
+        if logits:
+            return kind(logits=masked(output, self._mask))
+        return kind(mean, T.exp(2 * self.outputs["log_std"]))
+
+    def _deterministic(self, output: T.Tensor) -> T.Tensor:
+        if self.space is not None:
+            box = isinstance(self.space, spaces.Box)
+            shape = self.space.shape if box else (Relaxation(self.space).width,)
+            if output.shape[1:] != shape:
+                raise ValueError(f"The actor gives {output.shape}, and actions are {shape}.")
+            if not box and type(self).create_network is not Actor.create_network:
+                self.outputs["logits"] = output
+                output = Relaxation(self.space).squash(output, self._mask)
+        self.outputs["mean"] = output
+        return output
+
+    def _ready_made(self, policy: probabilities.Distribution) -> probabilities.Distribution:
+        named = {name: getattr(policy, name, None) for name in ("logits", "mean", "log_std")}
+        self.outputs = {name: x for name, x in named.items() if isinstance(x, T.Tensor)}
+        if self._mask is None:
+            return policy
+        if type(policy) is not probabilities.Categorical:
+            raise ValueError("The action mask needs an actor that gives logits or a Categorical.")
+        return probabilities.Categorical(logits=masked(policy.logits, self._mask))
+
+    def _log_std(self, mean: T.Tensor) -> T.Tensor:
+        means = mean.shape[1]
+        if self._spread == "head":
+            head = self.network.dense(self.features, means, gain=0.01, name="log_std_head")
+            return T.clip(head, -20, 2)
+        shape = (means,) if self._spread == "variable" else (self.features.shape[1], means)
+        log_std = T.Variable(self._log_std_init, "log_std", True, shape, "float32")
+        if self._spread == "variable":
+            return T.broadcast_to(log_std, T.shape(mean))
+        features = T.stop_gradient(self.features)
+        self._scales = features[:, :, None] * T.exp(log_std)[None]
+        self._marginal = 0.5 * T.log(features**2 @ T.exp(2 * log_std) + 1e-6)
+        return self._marginal
 
 
 class Critic(_Model):
@@ -156,11 +209,11 @@ class Critic(_Model):
         actions: A batch of actions, for a Q function that takes them as input.
         name: Its scope.
         space: The action space. The default network sees a bounded Box's actions in [−1, 1].
-            Given a Discrete and no `actions`, the critic has one output per action.
+        outputs: The number of values to a row, such as one for each action; None for one.
         network: The default `create_network`'s body.
 
     Attributes:
-        q_values: `(batch,)`; or `(batch, actions)` with one output per action.
+        q_values: `(batch,)`, or `(batch, outputs)`.
         features: The last hidden layer.
     """
 
@@ -171,13 +224,12 @@ class Critic(_Model):
         name: str = "critic",
         *,
         space: Any = None,
+        outputs: int | None = None,
         network: Network | None = None,
     ) -> None:
         super().__init__(network, space)
         self._inputs = (states,) if actions is None else (states, actions)
-        self._shape = (
-            (int(space.n),) if actions is None and isinstance(space, spaces.Discrete) else ()
-        )
+        self._shape = () if outputs is None else (outputs,)
         with sg.Scope(name) as scope:
             self._scope = scope.path
             takes_actions = actions is not None or self.create_network.__code__.co_argcount > 2

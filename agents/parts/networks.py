@@ -26,27 +26,25 @@ class Network:
         net_arch: The widths of the MLP's layers.
         activation: The name of a function in `T`.
         ortho_init: Orthogonal weights and zero biases; else both uniform within ±1/√(fan in).
-        body: A function that takes the place of the CNNs and the MLP.
+        leaf_arch: The widths of an MLP that each input goes through before they are joined.
+        body: A function that takes the place of the CNNs and the MLPs.
+        last: A function that the features go through at the end, such as a recurrent cell.
     """
 
     net_arch: tuple[int, ...] = (64, 64)
     activation: str = "tanh"
     ortho_init: bool = True
+    leaf_arch: tuple[int, ...] = ()
     body: Callable[..., T.Tensor] | None = None
+    last: Callable[[T.Tensor], T.Tensor] | None = None
 
     def __call__(self, *inputs: Any) -> T.Tensor:
-        if self.body is not None:
-            features = self.body(*inputs)
-            if not isinstance(features, T.Tensor) or features.ndim < 2:
-                raise ValueError(
-                    f"A network must return a tensor of (batch, features), not {features!r}."
-                )
-            return _flat(features)
-        parts = [self._convolve(x) if _is_grid(x) else _flat(x) for x in leaves_of(inputs)]
-        x = parts[0] if len(parts) == 1 else T.concatenate(parts, -1)
-        for width in self.net_arch:
-            x = getattr(T, self.activation)(self.dense(x, width))
-        return x
+        features = (self.body or self._default)(*inputs)
+        if not isinstance(features, T.Tensor) or features.ndim < 2:
+            raise ValueError(
+                f"A network must return a tensor of (batch, features), not {features!r}."
+            )
+        return self.last(_flat(features)) if self.last else _flat(features)
 
     def dense(
         self, x: T.Tensor, units: int, *, gain: float = 2**0.5, name: str = "Dense"
@@ -55,6 +53,16 @@ class Network:
         return nn.layers.Dense(
             x, units, name=name, **self._initializers(math.prod(x.shape[1:]), gain)
         )
+
+    def _default(self, *inputs: Any) -> T.Tensor:
+        parts = [self._convolve(x) if _is_grid(x) else _flat(x) for x in leaves_of(inputs)]
+        parts = [self._mlp(x, self.leaf_arch) for x in parts]
+        return self._mlp(parts[0] if len(parts) == 1 else T.concatenate(parts, -1), self.net_arch)
+
+    def _mlp(self, x: T.Tensor, widths: tuple[int, ...]) -> T.Tensor:
+        for width in widths:
+            x = getattr(T, self.activation)(self.dense(x, width))
+        return x
 
     def _convolve(self, x: T.Tensor) -> T.Tensor:
         large = min(x.shape[2:]) >= 36

@@ -1,35 +1,12 @@
-"""Buffers of transitions, as graph state."""
-
-import math
-import os
-from collections.abc import Mapping
+"""A replay buffer, as graph state."""
 
 import symgraph as sg
 import symgraph.tensor as T
 from agents.parts.counters import Counter
+from agents.parts.frames import FrameRing
+from agents.parts.storage import Batch, allocate, row_bytes
 
-Batch = Mapping[str, T.Tensor]
-
-
-def _storage(like: Batch, rows: int) -> dict[str, T.Variable]:
-    needed = rows * sum(math.prod(x.shape[1:]) * x.dtype.itemsize for x in like.values())
-    if needed > (memory := _memory()):
-        raise ValueError(
-            f"A buffer of {rows:,} transitions needs {needed / 2**30:,.1f} GiB, and this machine "
-            f"has {memory / 2**30:,.1f} GiB. Make it smaller (buffer_size, for replay)."
-        )
-    with sg.Scope("fields"):
-        return {
-            name: T.Variable(0, name, False, (rows, *x.shape[1:]), x.dtype)
-            for name, x in like.items()
-        }
-
-
-def _memory() -> float:
-    try:
-        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    except (AttributeError, ValueError):
-        return math.inf
+_LARGE = 1024  # an observation of this many bytes is worth storing only once
 
 
 class Replay:
@@ -38,58 +15,115 @@ class Replay:
     Args:
         like: For each field, a tensor with its dtype and the shape of a batch.
         capacity: The number of rows.
+        n_envs: The envs whose rows come side by side, in time order.
+        linked: Remember which rows follow each other, for `windows`.
 
     Attributes:
-        fields: The storage.
         size: How many rows are written.
     """
 
-    def __init__(self, like: Batch, capacity: int, *, name: str = "replay") -> None:
-        self.capacity = capacity
+    def __init__(
+        self,
+        like: Batch,
+        capacity: int,
+        *,
+        n_envs: int = 1,
+        linked: bool = False,
+        name: str = "replay",
+    ) -> None:
+        self.capacity, self._n_envs = capacity, n_envs
+        spans = {
+            key: 2 + (like[f"memory.{key}"].shape[1] if f"memory.{key}" in like else 0)
+            for key, x in like.items()
+            if f"next_{key}" in like and row_bytes(x) >= _LARGE
+        }
+        slots = {key: FrameRing.slots_for(capacity, span) for key, span in spans.items()}
+        shared = {prefix + key for key in spans for prefix in ("", "next_", "memory.")}
+        stored = {key: x for key, x in like.items() if key not in shared}
+        stored |= {key: T.zeros((1, span), "int32") for key, span in spans.items()}
+        if linked:  # the distance to the env's next row; negative if none came before this one
+            stored["link"] = T.zeros(1, "int32")
         with sg.Scope(name):
-            self.fields = _storage(like, capacity)
+            frame_bytes = sum(row_bytes(like[key]) * count for key, count in slots.items())
+            self._fields = allocate(stored, capacity, beside=frame_bytes)
+            self._rings = {
+                key: FrameRing(like[key], span, slots[key], n_envs, name=key)
+                for key, span in spans.items()
+            }
             self._cursor = Counter("cursor", (2,))
             self._head, self.size = self._cursor
+            with sg.Scope("running", reuse=True):
+                self._stride = Counter("stride") if linked else None
 
-    def add(self, batch: Batch) -> sg.Step:
+    def next_rows(self, count: int | T.Tensor) -> T.Tensor:
+        """Where `add` would put `count` rows now."""
+        return (self._head + T.arange(count)) % self.capacity
+
+    def add(self, batch: Batch, *, n_envs: int | None = None) -> sg.Step:
         """The Step that stores a batch of at most `capacity` rows over the oldest ones."""
-        count = T.shape(next(iter(batch.values())))[0]
-        rows = (self._head + T.arange(count)) % self.capacity
-        updates = {x: T.index_update(x, rows, batch[name]) for name, x in self.fields.items()}
+        count, n_envs = T.shape(next(iter(batch.values())))[0], n_envs or self._n_envs
+        values, updates = dict(batch), {}
+        for key, ring in self._rings.items():
+            frames = [batch[key][:, None], batch[f"next_{key}"][:, None]]
+            stacked = [batch[f"memory.{key}"]] if f"memory.{key}" in batch else []
+            step = ring.add(T.concatenate(stacked + frames, 1), n_envs)
+            values[key] = step.outputs
+            updates |= step.updates
+        if self._stride is not None:
+            follows = (T.arange(count) >= n_envs) | (self._stride == n_envs)
+            values["link"], updates[self._stride] = (
+                T.where(follows, n_envs, -n_envs),
+                T.array(n_envs),
+            )
+        rows = self.next_rows(count)
+        updates |= {x: T.index_update(x, rows, values[key]) for key, x in self._fields.items()}
         cursor = [(self._head + count) % self.capacity, T.minimum(self.size + count, self.capacity)]
         return sg.Step(updates=updates | {self._cursor: T.stack(cursor)})
 
+    def interrupt(self) -> sg.Step:
+        """The Step that says that the next rows do not continue the last ones."""
+        return sg.Step(updates={} if self._stride is None else {self._stride: 0})
+
+    def draw(self, count: int) -> T.Tensor:
+        """`count` written rows, uniformly and with replacement."""
+        return self.intact(T.random.randint((count,), 0, self.size))
+
+    def intact(self, rows: T.Tensor) -> T.Tensor:
+        """`rows`, with others of them in place of any whose frames were written over."""
+        if not self._rings:
+            return rows
+        held = [ring.holds(self._take(key, rows)) for key, ring in self._rings.items()]
+        good = T.stack(held).all(0)
+        spare = T.nonzero(good, size=len(rows))[0][(~good).cumsum() % T.maximum(good.sum(), 1)]
+        newest = (self._head - 1) % self.capacity
+        return T.where(good, rows, T.where(good.any(), rows[spare], newest))
+
+    def read(self, rows: T.Tensor) -> dict[str, T.Tensor]:
+        """The transitions at these rows."""
+        batch = {key: self._take(key, rows) for key in self._fields if key != "link"}
+        for key, ring in self._rings.items():
+            numbers = batch[key]
+            batch[key], batch[f"next_{key}"] = ring.read(numbers[:, -2]), ring.read(numbers[:, -1])
+            if numbers.shape[1] > 2:
+                batch[f"memory.{key}"] = ring.read(numbers[:, :-2])
+        return batch
+
     def sample(self, count: int) -> dict[str, T.Tensor]:
-        """`count` written rows, drawn uniformly and with replacement."""
-        rows = T.random.randint((count,), 0, self.size)
-        return {name: T.take(x, rows, axis=0, mode="clip") for name, x in self.fields.items()}
+        """`count` transitions, drawn uniformly and with replacement."""
+        return self.read(self.draw(count))
 
+    def windows(self, rows: T.Tensor, length: int) -> tuple[T.Tensor, T.Tensor]:
+        """For each row, `length` rows that follow in its env, and after which of them to cut.
 
-class EpisodeWindow:
-    """The newest `steps` steps of `n_envs` envs: enough to hold each episode until it ends."""
-
-    def __init__(self, like: Batch, steps: int, n_envs: int, *, name: str = "episodes") -> None:
-        self._n_envs = n_envs
-        with sg.Scope(name):
-            self._fields = _storage(like, steps * n_envs)
-            self._waiting = T.Variable(False, "waiting", False, (steps, n_envs))
-
-    def add(self, batch: Batch) -> sg.Step:
-        """The Step that appends a batch, whose rows are in time order with the envs side by side.
-
-        It outputs the window followed by the batch, and which of those rows are ready. Each row is
-        ready exactly once: in the call that brings its episode's last step.
+        Both are in time order, with the windows side by side. A window is cut at the write head,
+        and where the envs were restarted; the ends of episodes are for the reader to heed.
         """
-        joined = {name: T.concatenate([x, batch[name]]) for name, x in self._fields.items()}
-        ended = (joined["terminated"] | joined["truncated"]).reshape(-1, self._n_envs)
-        kept = len(self._waiting)
-        waiting = T.concatenate([self._waiting, T.ones((len(ended) - kept, self._n_envs), bool)])
-        time = T.arange(len(ended))[:, None]
-        complete = time <= T.where(ended, time, -1).max(0, keepdims=True)
-        updates = {x: joined[name][-len(x) :] for name, x in self._fields.items()}
-        updates[self._waiting] = (waiting & ~complete)[-kept:]
-        return sg.Step((joined, (waiting & complete).ravel()), updates)
+        stride = abs(self._take("link", rows))[None]
+        ahead = T.arange(length + 1)[:, None] * stride
+        found = (rows[None] + ahead) % self.capacity
+        newer = ((self._head - 1 - rows) % self.capacity)[None]
+        follows = (ahead <= newer) & (self._take("link", found) == stride)
+        return found[:-1].ravel(), ~follows[1:].ravel()
 
-    def abandon(self) -> sg.Step:
-        """The Step that forgets the episodes under way, for when their envs restart."""
-        return sg.Step(updates={self._waiting: False})
+    def _take(self, key: str, rows: T.Tensor) -> T.Tensor:
+        return T.take(self._fields[key], rows, axis=0, mode="clip")

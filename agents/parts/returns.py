@@ -20,6 +20,27 @@ def td_target(reward: T.Tensor, next_value: T.Tensor, terminated: T.Tensor, gamm
     return reward + gamma * T.where(terminated, 0, next_value)
 
 
+def lambda_returns(
+    reward: T.Tensor,
+    next_value: T.Tensor,
+    terminated: T.Tensor,
+    truncated: T.Tensor,
+    *,
+    gamma: Any,
+    trace: Any,
+) -> T.Tensor:
+    """G_t = r + γ (1 − d) [(1 − λ) V(next) + λ G_{t+1}], where λ is `trace` (Peng and Williams 1996).
+
+    At an episode's end and at the last step λ is 0, so λ = 1 gives n-step returns.
+    """
+    steps = T.shape(reward)[0]
+    last = (T.arange(steps) == steps - 1).reshape(-1, *[1] * (reward.ndim - 1))
+    trace = T.where(terminated | truncated | last, 0, trace)
+    return discounted_sum(
+        td_target(reward, (1 - trace) * next_value, terminated, gamma), gamma * trace
+    )
+
+
 def gae(
     reward: T.Tensor,
     value: T.Tensor,

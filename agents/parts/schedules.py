@@ -1,6 +1,7 @@
 """Schedules for float options. Each runs over the agent's `total_steps`.
 
 In a flag or a config, a schedule is its name and its numbers: `linear:3e-4,0`, `cosine:1,0.1,0.5`.
+A warm-up goes in front, with its fraction and its join: `warmup:0.1,product+cosine:1e-3,0`.
 """
 
 from __future__ import annotations
@@ -8,12 +9,22 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import symgraph as sg
 import symgraph.tensor as T
 
-__all__ = ["Cosine", "Exponential", "Linear", "Optax", "Piecewise", "Schedule"]
+__all__ = [
+    "Constant",
+    "Cosine",
+    "Exponential",
+    "Linear",
+    "Optax",
+    "Piecewise",
+    "Polynomial",
+    "Schedule",
+    "Warmup",
+]
 
 
 class Schedule:
@@ -31,8 +42,28 @@ class Schedule:
         """The value at `steps`, which is the share `progress` of the run."""
         raise NotImplementedError
 
+    def form(self) -> Any:
+        """What two schedules share if one graph can serve both."""
+        return (type(self), len(self.numbers())) if self.numbers() else self
+
     def __str__(self) -> str:
         return f"{type(self).__name__.lower()}:{','.join(map(repr, self.numbers()))}"
+
+
+@dataclass(frozen=True)
+class Constant(Schedule):
+    """Always `value`. An option takes the bare number too."""
+
+    value: float
+
+    def numbers(self) -> tuple[float, ...]:
+        return (float(self.value),)
+
+    def extremes(self) -> tuple[float, ...]:
+        return self.numbers()
+
+    def build(self, numbers: Sequence[T.Tensor], progress: T.Tensor, steps: T.Tensor) -> T.Tensor:
+        return numbers[0]
 
 
 @dataclass(frozen=True)
@@ -84,6 +115,74 @@ class Exponential(Linear):
         return start * (end / start) ** t
 
 
+@dataclass(frozen=True)
+class Polynomial(Linear):
+    """As `Linear`, with the distance from `end` falling as (1 − t) to the `power`."""
+
+    power: float = 2.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.power > 0:
+            raise ValueError(f"A polynomial schedule's power must be above 0, not {self.power}.")
+
+    def build(self, numbers: Sequence[T.Tensor], progress: T.Tensor, steps: T.Tensor) -> T.Tensor:
+        start, end, fraction, power = numbers
+        return self._between(start, end, 1 - (1 - T.minimum(progress / fraction, 1)) ** power)
+
+
+@dataclass(frozen=True)
+class Warmup(Schedule):
+    """A ramp from 0 over the first `fraction` of the run, joined with `schedule`.
+
+    Attributes:
+        join: "product" multiplies the schedule by the ramp. "minimum" takes the lower of the
+            schedule and a line that would reach its first value at `fraction`. "switch" follows
+            that line, and then runs the whole schedule in the time that is left.
+    """
+
+    schedule: Schedule
+    fraction: float = 0.1
+    join: Literal["product", "minimum", "switch"] = "product"
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.schedule, Schedule):
+            object.__setattr__(self, "schedule", Constant(self.schedule))
+        if not 0 < self.fraction < 1 or self.join not in ("product", "minimum", "switch"):
+            raise ValueError(
+                "A warm-up needs a fraction between 0 and 1, and the join product, minimum or "
+                f"switch; got {self.fraction} and {self.join!r}."
+            )
+        if not self.schedule.numbers():
+            raise ValueError("An optax schedule takes its warm-up from optax.")
+
+    def numbers(self) -> tuple[float, ...]:
+        return float(self.fraction), *self.schedule.numbers()
+
+    def extremes(self) -> tuple[float, ...]:
+        return 0.0, *self.schedule.extremes()
+
+    def form(self) -> Any:
+        return self.join, self.schedule.form()
+
+    def build(self, numbers: Sequence[T.Tensor], progress: T.Tensor, steps: T.Tensor) -> T.Tensor:
+        fraction, *own = numbers
+        ramp = progress / fraction
+
+        def at(share: T.Tensor) -> T.Tensor:
+            return self.schedule.build(own, share, steps)
+
+        if self.join == "product":
+            return T.minimum(ramp, 1) * at(progress)
+        line = ramp * at(T.zeros(()))
+        if self.join == "minimum":
+            return T.minimum(line, at(progress))
+        return T.where(ramp < 1, line, at((progress - fraction) / (1 - fraction)))
+
+    def __str__(self) -> str:
+        return f"warmup:{self.fraction!r},{self.join}+{self.schedule}"
+
+
 class Piecewise(Schedule):
     """`Piecewise(a, 0.5, b)` is `a` for the first half of the run and then `b`, and so on."""
 
@@ -131,7 +230,8 @@ class Optax(Schedule):
 def parse(text: str) -> Schedule:
     """The schedule that `text`, such as `linear:1e-3,0`, describes."""
     kinds: dict[str, Any] = {
-        kind.__name__.lower(): kind for kind in (Linear, Cosine, Exponential, Piecewise)
+        kind.__name__.lower(): kind
+        for kind in (Constant, Linear, Polynomial, Exponential, Cosine, Piecewise, Warmup)
     }
     name, _, numbers = text.strip().lower().partition(":")
     if name not in kinds:
@@ -139,9 +239,15 @@ def parse(text: str) -> Schedule:
             f"{text!r} is neither a number nor a schedule such as linear:1e-3,0. "
             f"{sg.suggest(name, kinds) if numbers else ''}"
         )
+    if name == "warmup":
+        own, _, rest = numbers.partition("+")
+        fraction, _, join = own.partition(",")
+        if not rest or rest.strip().startswith("warmup"):
+            raise ValueError(f"{text!r} must be one warm-up and a schedule: warmup:0.1+linear:1,0.")
+        inner: Any = parse(rest) if ":" in rest else float(rest)
+        return kinds[name](inner, float(fraction), join.strip() or "product")
     try:
         return kinds[name](*map(float, numbers.split(",")))
     except TypeError:
-        raise ValueError(
-            f"{text!r} has too many numbers: {name} takes start,end,fraction."
-        ) from None
+        takes = ",".join(field.name for field in dataclasses.fields(kinds[name]))
+        raise ValueError(f"{text!r} has too many numbers: {name} takes {takes}.") from None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -13,23 +14,49 @@ import symgraph.tensor as T
 Path = tuple[str | int, ...]
 
 
+MASK = "action_mask"
+
+
+class WithMask(spaces.Tuple):
+    """An observation, and beside it the action mask that the env gives in `info`."""
+
+    def __init__(self, space: spaces.Space[Any], width: int) -> None:
+        super().__init__([space, spaces.Box(0, 1, (width,), np.int8)])
+
+
 class Leaf(NamedTuple):
     """One array of a space: a Box, Discrete, MultiDiscrete or MultiBinary."""
 
     path: Path
+    label: Path
     space: Any
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
 
     def name(self, field: str) -> str:
         """Its key in a batch: `obs`, or `obs.position` inside a Dict."""
-        return ".".join([field, *(str(key).replace("/", "_") for key in self.path)])
+        return ".".join([field, *(str(key).replace("/", "_") for key in self.label)])
 
     @property
     def is_image(self) -> bool:
         """Whether it is a grid of bytes that spans their range."""
         grid = len(self.shape) == 3 or (len(self.shape) == 2 and min(self.shape) >= 16)
         return grid and self.space.dtype == np.uint8 and bool((self.space.high == 255).all())
+
+    @property
+    def is_box(self) -> bool:
+        """Whether it is a Box."""
+        return isinstance(self.space, spaces.Box)
+
+    @property
+    def is_categorical(self) -> bool:
+        """Whether it is a Discrete or a MultiDiscrete."""
+        return isinstance(self.space, spaces.Discrete | spaces.MultiDiscrete)
+
+    @property
+    def size(self) -> int:
+        """The number of its elements."""
+        return math.prod(self.shape)
 
     @property
     def choices(self) -> np.ndarray:
@@ -52,12 +79,17 @@ class Layout:
     def __init__(self, space: spaces.Space[Any], *, actions: bool = False) -> None:
         self.space = space
         self.leaves = [
-            Leaf(path, leaf, tuple(leaf.shape), _stored_dtype(leaf, actions))
+            Leaf(path, _label(space, path), leaf, tuple(leaf.shape), _stored_dtype(leaf, actions))
             for path, leaf in _walk(space, ())
         ]
         self.nested = isinstance(space, spaces.Dict | spaces.Tuple)
         if not self.leaves or len(set(self.names(""))) < len(self.leaves):
             raise ValueError(f"The space {space} is empty, or two of its keys read the same.")
+
+    @property
+    def mask_width(self) -> int:
+        """The length of an action mask: an entry for each value of each categorical element."""
+        return sum(int(x.choices.sum()) for x in self.leaves if x.is_categorical)
 
     def names(self, field: str) -> list[str]:
         """The leaves' keys in a batch."""
@@ -96,6 +128,13 @@ class Layout:
                 action = np.minimum(np.maximum(action, space.low), space.high)
             found.append(action.astype(space.dtype))
         return found
+
+
+def _label(space: Any, path: Path) -> Path:
+    """A mask from `info` is named as one in a Dict is, and leaves the other names alone."""
+    if isinstance(space, WithMask):
+        return (MASK,) if path[0] else path[1:]
+    return path
 
 
 def _walk(space: Any, path: Path) -> Iterator[tuple[Path, Any]]:
@@ -141,6 +180,12 @@ def leaves_of(nest: Any) -> list[T.Tensor]:
     return (
         [x for item in nest for x in leaves_of(item)] if isinstance(nest, tuple | list) else [nest]
     )
+
+
+def flatten(nest: Any) -> T.Tensor:
+    """All tensors of a nest as one `(batch, n)`."""
+    flat = [T.flatten2d(x) for x in leaves_of(nest)]
+    return flat[0] if len(flat) == 1 else T.concatenate(flat, -1)
 
 
 def encode(leaf: Leaf, x: T.Tensor) -> T.Tensor:

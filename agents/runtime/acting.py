@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import symgraph as sg
 import symgraph.tensor as T
-from agents.runtime.declaration import Body, Declaration
+from agents.runtime.body import Body
+from agents.runtime.declaration import Declaration
 from agents.runtime.markers import FIXED
 
 
@@ -25,7 +26,11 @@ class Acting:
 
     def __init__(self, g: Declaration, body: Body, stored: Mapping[str, T.Tensor]) -> None:
         self.memory = g._memory
-        self._g, self._body, self._stored = g, body, stored
+        # What training reads as recorded, acting computes.
+        live = {g._fields[name]: x for name, x in body.recorded.items()}
+        acting, remembered = sg.clone((body.acting, body.remembered), live)
+        self._body = body._replace(acting=acting, remembered=remembered)
+        self._g, self._stored = g, stored
         self._obs = [g._fields[name] for name in g._observations.names("obs")]
         if not body.acting:
             raise ValueError("The agent does not say how to act. Call g.act(explore=, exploit=).")
@@ -53,6 +58,17 @@ class Acting:
             self._choose("exploit" if deterministic else "explore"), mapping, strict=False
         )
 
+    def for_loops(
+        self, obs: Sequence[T.Tensor], memory: Mapping[str, T.Tensor], warming_up: Any
+    ) -> Choice:
+        """`on`, with 0 for an action that is not finite: a policy that diverged harms no env."""
+        fields, memory = self.on(obs, memory, warming_up=warming_up)
+        for leaf in self._g._actions.leaves:
+            if leaf.is_box:
+                x = fields[leaf.name("action")]
+                fields[leaf.name("action")] = T.where(T.isfinite(x), x, 0)
+        return Choice(fields, memory)
+
     def _choose(self, mode: str) -> Choice:
         layout, fields = self._g._actions, {}
         for leaf, x in zip(layout.leaves, layout.flatten(self._body.acting[mode]), strict=True):
@@ -76,5 +92,6 @@ class Acting:
 def restarted(memory: Mapping[str, T.Tensor], start: T.Tensor) -> dict[str, T.Tensor]:
     """The memory, cleared for the envs whose episode starts."""
     return {
-        name: T.where(start.reshape(-1, *[1] * (x.ndim - 1)), 0, x) for name, x in memory.items()
+        name: T.where(start.reshape(-1, *[1] * (x.ndim - 1)), T.zeros((), x.dtype), x)
+        for name, x in memory.items()
     }

@@ -7,27 +7,28 @@ import copy
 import dataclasses
 import os
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 import symgraph as sg
 from agents.envs.source import Source, find_spec, resolve
-from agents.runtime import catalogue, config, saving
+from agents.parts.spaces import MASK
+from agents.runtime import auxiliary, catalogue, config, offline, picture, saving
 from agents.runtime.core import Core
 from agents.runtime.declaration import Declaration
-from agents.runtime.direct import as_batch, first_row
-from agents.runtime.edit import Edit
-from agents.runtime.evaluation import Evaluation, evaluate
+from agents.runtime.direct import as_batch, as_mask, first_row
+from agents.runtime.evaluation import Evaluation, evaluate, record
+from agents.runtime.fitting import Fitting
 from agents.runtime.history import History
 from agents.runtime.learners import Learner
 from agents.runtime.options import check_names
 from agents.runtime.presets import find_preset
 from agents.runtime.program import Program
-from agents.runtime.run_folder import RunFolder
-from agents.runtime.training import Record, count, train
+from agents.runtime.training import Record, count
+from agents.runtime.writers import Writer
 
 
 class Field(NamedTuple):
@@ -52,7 +53,12 @@ class Agent:
         device: "cpu" or "gpu".
     """
 
-    Config: ClassVar[type[config.Config]] = config.Config
+    Config: TypeAlias = config.Config
+    # For tuning: a pair is a range on a log scale, and a list holds the choices.
+    search_space: ClassVar[Mapping[str, Any]] = {
+        "learning_rate": (3e-5, 1e-2),
+        "gamma": [0.9, 0.95, 0.98, 0.99, 0.995],
+    }
 
     _memory: dict[str, np.ndarray]  # what the last call of `act` left
     _own_loop: bool
@@ -73,7 +79,12 @@ class Agent:
                 raise ValueError(f"{name} has no preset for {env_id or env}.")
             options = tuned | options
         settings = self.Config(**options)
-        source = resolve(env, limit=settings.max_episode_steps, kwargs=settings.env_kwargs)
+        source = resolve(
+            env,
+            limit=settings.max_episode_steps,
+            kwargs=settings.env_kwargs,
+            masked=settings.action_mask,
+        )
         if source.fixed_count is not None:
             if options.get("n_envs") is not None and settings.n_envs != source.fixed_count:
                 raise ValueError(
@@ -86,13 +97,19 @@ class Agent:
         self.observation_space: Any = source.observation_space
         self.action_space: Any = source.action_space
         self._source: Source = source
-        self._core = Core(name, settings, source, self.seed, self.declare, self._learner)
+        self._core = Core(name, settings, source, self.seed, self._declare, self._learner)
         self.loop, self.device = self._core.loop_name, self._core.devices[0].platform
         self._forget()
 
     def declare(self, g: Declaration) -> None:
         """Write the algorithm: its networks, how it acts, and what it minimises."""
         raise NotImplementedError(f"{type(self).__name__} must write declare(self, g).")
+
+    def _declare(self, g: Declaration) -> None:
+        self.declare(g)
+        g._collect_updates()
+        if self.config.bonus is not None:
+            auxiliary.add_bonus(g, self.config)
 
     def _learner(self, program: Program) -> Learner:
         raise NotImplementedError("Subclass agents.OnPolicyAgent or agents.OffPolicyAgent.")
@@ -129,7 +146,7 @@ class Agent:
         """The arrays that `train` takes. Those of nested spaces have names like `obs.position`."""
         return {name: Field(x.shape, x.dtype) for name, x in self._core.program.fields.items()}
 
-    def edit(self) -> contextlib.AbstractContextManager[Edit]:
+    def edit(self) -> contextlib.AbstractContextManager[Declaration]:
         """Change the graph in a `with` block. If anything in it fails, nothing changes."""
         return self._core.edit()
 
@@ -143,6 +160,11 @@ class Agent:
         run_dir: str | os.PathLike[str] | None = None,
         log_every: int | None = None,
         checkpoint_every: int | None = None,
+        eval_every: int | None = None,
+        eval_episodes: int = 10,
+        stop_at: float | None = None,
+        patience: int | None = None,
+        writers: Sequence[Writer] = (),
     ) -> History:
         """Train on from where the last call stopped. After Ctrl-C the agent is still usable.
 
@@ -154,39 +176,47 @@ class Agent:
             run_dir: A folder for `config.json`, `metrics.csv` and `checkpoint/`.
             log_every: Env steps between rows; by default a hundredth of `steps`, at least 1,000.
             checkpoint_every: Env steps between checkpoints, beside those at the start and the end.
+            eval_every: Env steps between evaluations of `eval_episodes`. They add `eval_mean` to
+                the row, and keep the best agent in `run_dir`'s `best/`.
+            stop_at: Stop when an evaluation reaches this score.
+            patience: Stop after this many evaluations with no new best.
+            writers: Each gets every row, as `agents.TensorBoard` does.
         """
-        if checkpoint_every is not None and run_dir is None:
-            raise ValueError("checkpoint_every needs run_dir.")
-        period = None if checkpoint_every is None else count("checkpoint_every", checkpoint_every)
-        goal = self._core.plan(steps, episodes, log_every, period)
-        if run_dir is None:
-            train(
-                self._core,
-                goal,
-                [self._record],
-                lambda rows: callback and callback(self, rows[0]),
-                progress=progress,
-            )
-            return self.history
-        self._core.running()  # whatever is wrong with the agent shows before a folder is made
-        with RunFolder(run_dir, saving.run_config(self), self._lineage, self.steps) as folder:
-            saved = self.steps
-
-            def save() -> None:
-                self.save(folder.path / "checkpoint")
-
-            def on_rows(rows: list[dict[str, float]]) -> Any:
-                nonlocal saved
-                folder.log(rows[0])
-                if period and rows[0]["step"] // period > saved // period:
-                    save()
-                    saved = self.steps
-                return callback and callback(self, rows[0])
-
-            save()
-            folder.begin()
-            train(self._core, goal, [self._record], on_rows, progress=progress, finish=save)
+        Fitting(
+            callback=callback,
+            run_dir=run_dir,
+            writers=writers,
+            checkpoint_every=checkpoint_every,
+            eval_every=eval_every,
+            eval_episodes=eval_episodes,
+            stop_at=stop_at,
+            patience=patience,
+        ).run(self, steps, episodes, log_every, progress)
         return self.history
+
+    def partial_fit(self, fraction: float, **options: Any) -> History:
+        """`fit` for this share of `total_steps`, or for what is left of them."""
+        if (total := self._core.total_steps) is None or not 0 < fraction <= 1:
+            raise ValueError(
+                f"partial_fit needs total_steps, and a fraction above 0 and at most 1; got {total} "
+                f"and {fraction}."
+            )
+        return self.fit(max(min(round(fraction * total), total - self.steps), 0), **options)
+
+    def imitate(
+        self,
+        demonstrations: Any,
+        updates: int = 1000,
+        *,
+        batch_size: int = 256,
+        learning_rate: float = 1e-3,
+    ) -> float:
+        """Fit the policy to recorded actions with Adam, and return the last loss.
+
+        `demonstrations` is a demonstration file or a dict of its arrays; `obs` and `action` suffice.
+        """
+        sizes = count("updates", updates), count("batch_size", batch_size)
+        return offline.imitate(self._core, demonstrations, *sizes, learning_rate)
 
     def evaluate(
         self, episodes: int = 100, env: Any = None, seed: int = 0, deterministic: bool = True
@@ -195,15 +225,15 @@ class Agent:
 
         It changes no training state.
         """
-        source = self._source if env is None else resolve(env)
-        saving.check_spaces(self._source, source)
-        return evaluate(
-            self._core,
-            source,
-            count("episodes", episodes),
-            count("seed", seed, least=0),
-            deterministic=deterministic,
-        )
+        episodes, seed = count("episodes", episodes), count("seed", seed, least=0)
+        return evaluate(self._core, self._other(env), episodes, seed, deterministic=deterministic)
+
+    def record(
+        self, episodes: int = 10, *, env: Any = None, seed: int = 0, deterministic: bool = True
+    ) -> dict[str, np.ndarray]:
+        """Play whole episodes as `evaluate` does, and return them as demonstrations."""
+        episodes, seed = count("episodes", episodes), count("seed", seed, least=0)
+        return record(self._core, self._other(env), episodes, seed, deterministic=deterministic)
 
     def act(
         self,
@@ -213,6 +243,7 @@ class Agent:
         extras: bool = False,
         state: Any = None,
         episode_start: Any = False,
+        action_mask: Any = None,
     ) -> Any:
         """The action for one observation, or actions for a batch, ready for the env.
 
@@ -223,15 +254,14 @@ class Agent:
                 makes, the unclipped `action` among them, and for an agent with memory its `state`.
             state: The memory from an earlier call's extras. By default that of the last call.
             episode_start: For which rows an episode starts, so that their memory is cleared.
+            action_mask: `info["action_mask"]`, if the env gives its mask there.
         """
         g = self._core.g
-        leaves, single = as_batch(g._observations, obs, "obs")
-        if (
-            state is None
-            and self._memory
-            and len(next(iter(self._memory.values()))) == len(leaves[0])
-        ):
-            state = self._memory if self._memory.keys() == g._memory.keys() else None
+        leaves, single = as_batch(g._seen, obs, "obs")
+        if self._source.mask or action_mask is not None:
+            leaves.append(as_mask(action_mask, len(leaves[0]), self._source.mask))
+        if state is None and self._memory.keys() == g._memory.keys():
+            state = {name: x for name, x in self._memory.items() if len(x) == len(leaves[0])}
         fields, self._memory = self._core.direct.act(
             leaves, state, episode_start, deterministic=bool(deterministic)
         )
@@ -298,6 +328,25 @@ class Agent:
             else self._read_rows("q_taken", obs=obs, action=action)
         )
 
+    def summary(self) -> str:
+        """The named tensors, and the trainable Variables by scope, as text."""
+        return picture.summary(self._core)
+
+    def draw(self, *, depth: int = 1) -> sg.Drawing:
+        """The named tensors and the networks between them. Scopes close at `depth`."""
+        return picture.draw(self._core, depth)
+
+    @classmethod
+    def sample_parameters(cls, trial: Any) -> dict[str, Any]:
+        """Options for an Optuna trial, from `search_space`."""
+        return {
+            name: trial.suggest_float(name, *space, log=True)
+            if isinstance(space, tuple)
+            else trial.suggest_categorical(name, space)
+            for name, space in cls.search_space.items()
+            if name not in cls.Config.fixed
+        }
+
     def reset(self) -> None:
         """Start over, as if just built and edited."""
         self._core.close()
@@ -322,6 +371,11 @@ class Agent:
         """`agents.load`, for a checkpoint of this class."""
         return saving.load(path, env, algorithm=cls, **options)
 
+    def _other(self, env: Any) -> Source:
+        source = self._source if env is None else resolve(env)
+        saving.check_spaces(self._source, source)
+        return dataclasses.replace(source, mask=self._source.mask)
+
     def _forget(self) -> None:
         self._record, self._lineage = Record(), uuid.uuid4().hex
         self._memory = {}
@@ -333,11 +387,14 @@ class Agent:
         if name not in g:
             raise ValueError(f"{type(self).__name__} has no {name!r}.")
         for field, value in values.items():
-            layout = g._observations if field == "obs" else g._actions
+            layout = g._seen if field == "obs" else g._actions
             leaves, single = as_batch(layout, value, field)
             batch |= dict(zip(layout.names(field), leaves, strict=True))
-        memory = {key: np.zeros((len(leaves[0]), *x.shape[1:])) for key, x in g._memory.items()}
-        found = self.read(name, batch | memory)
+        unknown = {
+            k: x for k, x in g._fields.items() if k.startswith("memory.") or k == f"obs.{MASK}"
+        }
+        blank = {key: np.zeros((len(leaves[0]), *x.shape[1:])) for key, x in unknown.items()}
+        found = self.read(name, blank | batch)
         return found[0] if single else found
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:

@@ -14,7 +14,7 @@ _shipped: dict[str, type] = {}
 def enrol(algorithm: type) -> None:
     """Note a new subclass of Agent, if it is one of the package's algorithms."""
     package, _, module = algorithm.__module__.rpartition(".")
-    if package == "agents" and module == algorithm.__name__.lower():
+    if package == "agents" and _plain(module) == _plain(algorithm.__name__):
         _shipped[algorithm.__name__] = algorithm
 
 
@@ -53,10 +53,10 @@ def find_algorithm(name: str, *, may_import: bool = True) -> Any:
             ) from error
         return _checked(found, name)
     for known, algorithm in _shipped.items():
-        if known.lower() == attribute.lower():
+        if _plain(known) == _plain(attribute):
             return algorithm
     for entry in entry_points(group="symgraph.agents"):
-        if entry.name.lower() == attribute.lower():
+        if _plain(entry.name) == _plain(attribute):
             try:
                 return _checked(entry.load(), name)
             except Exception as error:
@@ -68,6 +68,10 @@ def find_algorithm(name: str, *, may_import: bool = True) -> Any:
                     f"The algorithm {name!r} comes from a plugin that failed to load."
                 ) from error
     raise ValueError(f"There is no algorithm {name!r}. {sg.suggest(name, names())}")
+
+
+def _plain(name: str) -> str:
+    return name.lower().replace("_", "").replace("-", "")
 
 
 def _checked(found: Any, name: str) -> Any:

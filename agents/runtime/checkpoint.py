@@ -6,9 +6,11 @@ the folder holds a whole checkpoint, the old one or the new. docs/checkpoints.md
 
 import hashlib
 import json
+import math
 import os
 import re
 import uuid
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,9 @@ from gymnasium import spaces
 FORMAT = 1
 MANIFEST = "agent.json"
 MAX_MANIFEST_BYTES = 2**26
+MAX_SPACE_SIZE = 2**24
+# While a checkpoint's agent is built: the bytes of weights that its file can hold.
+weight_budget: ContextVar[float] = ContextVar("weight_budget", default=math.inf)
 _OURS = re.compile(r"symgraph-[0-9a-f]{32}\.(safetensors|tmp)")
 
 
@@ -151,6 +156,9 @@ def space_to_json(space: Any) -> dict[str, Any]:
 def space_from_json(data: dict[str, Any]) -> spaces.Space[Any]:
     """The inverse of `space_to_json`."""
     ((kind, value),) = data.items()
+    sizes = {"Box": value[2:3], "Discrete": [value[:1]], "MultiBinary": [value]}.get(kind, [[]])
+    if math.prod(sizes[0]) > MAX_SPACE_SIZE:
+        raise CheckpointError(f"A saved {kind} is past the limit of {MAX_SPACE_SIZE:,} elements.")
     if kind == "Dict":
         return spaces.Dict({key: space_from_json(item) for key, item in value})
     if kind == "Tuple":

@@ -8,6 +8,7 @@ import jax
 
 import symgraph as sg
 import symgraph.tensor as T
+from agents.envs.host import EnvError
 from agents.envs.jax_env import JaxEnvs
 from agents.envs.source import Source
 from agents.parts.counters import Counter
@@ -21,7 +22,7 @@ class CompiledEnvs:
 
     def __init__(self, program: Program, source: Source, unroll: int) -> None:
         assert source.jax is not None
-        self._program, self._n = program, program.g._config.n_envs
+        self._program, self._n, self.name = program, program.g._config.n_envs, source.name
         envs = JaxEnvs(source.jax, source.limit)
         self._reset, self._step = (
             sg.Op[Any](f, name=f"env_{f.__name__}") for f in (envs.reset, envs.step)
@@ -32,12 +33,14 @@ class CompiledEnvs:
                 lambda x: T.Variable(0, "env", False, x.shape, x.dtype), first
             )
             self._memory = {
-                name: T.Variable(0.0, name, False, (self._n, *x.shape[1:]))
+                name: T.Variable(0, name, False, (self._n, *x.shape[1:]), x.dtype)
                 for name, x in program.acting.memory.items()
             }
-            started = Counter("started")
+            self.started = started = Counter("started")
             with sg.Scope("metrics"):
-                self.episodes = T.Variable(0.0, "episodes", False, (3, self._n))
+                self.episodes = T.Variable(
+                    0.0, "episodes", False, (3 + 2 * len(program.g._config.log_info), self._n)
+                )
             start = sg.Step(updates={**_assigned(self._running, first), started: 1})
             self.start = start.then(program.learner.restart()).when(started == 0)
             self.rollout = self._transition().repeat(program.learner.n_steps, unroll=unroll)
@@ -45,7 +48,7 @@ class CompiledEnvs:
     def _transition(self) -> sg.Step:
         program, running = self._program, self._running
         observations = program.g._observations
-        choice = program.acting.on(running.obs, self._memory, warming_up=program.learner.warming_up)
+        choice = program.acting.for_loops(running.obs, self._memory, program.learner.warming_up)
         actions = [choice.fields[name] for name in program.g._actions.names("action")]
         fresh = self._reset(T.random.key(), self._n)
         after, outcome = self._step(T.random.key(), running, fresh, actions)
@@ -54,17 +57,19 @@ class CompiledEnvs:
         }
         row |= dict(zip(observations.names("obs"), running.obs, strict=True))
         row |= dict(zip(observations.names("next_obs"), outcome.next_obs, strict=True))
+
+        def info(key: str) -> T.Tensor:
+            if key not in outcome.info:
+                raise ValueError(f"info[{key!r}] is needed, and {self.name}'s step returns none.")
+            return outcome.info[key]
+
         for name, like in program.fields.items():
             if name not in row:
-                if (key := name.removeprefix("info.")) not in outcome.info:
-                    raise ValueError(
-                        f"The graph reads info[{key!r}], which the JAX env's step does not return."
-                    )
-                row[name] = outcome.info[key].astype(like.dtype).reshape(self._n, *like.shape[1:])
-        ended = outcome.terminated | outcome.truncated
-        finished = T.where(
-            ended[None], T.stack([T.ones(self._n), outcome.score, outcome.length]), 0
-        )
+                value = info(name.removeprefix("info.")).astype(like.dtype)
+                row[name] = value.reshape(self._n, *like.shape[1:])
+        ended, one = outcome.terminated | outcome.truncated, T.ones(self._n)
+        logged = [x for key in program.g._config.log_info for x in (one, info(key))]
+        finished = T.where(ended[None], T.stack([one, outcome.score, outcome.length, *logged]), 0)
         updates = _assigned((running, self._memory), (after, restarted(choice.memory, ended)))
         return sg.Step(row, updates | {self.episodes: self.episodes + finished})
 
@@ -76,7 +81,13 @@ class CompiledLoop:
         self._program, self._envs, self._executor = program, envs, executor
 
     def run(self, rounds: int, episodes: int | None, stop: Callable[[], bool]) -> Report:
-        done, *arrays = self._chunk(rounds, float("inf") if episodes is None else episodes)
+        done, broken, *arrays = self._chunk(rounds, float("inf") if episodes is None else episodes)
+        if broken.any():
+            self._envs.started.update(0)
+            raise EnvError(
+                f"{self._envs.name}, by step {self._program.g._clock.count:,}: an observation or a "
+                "reward is NaN or inf."
+            )
         return Report(int(done.max()), *by_member(self._executor, *arrays))
 
     def close(self) -> None:
@@ -89,7 +100,16 @@ class CompiledLoop:
             rounds, episodes = T.Placeholder((), "int32"), T.Placeholder(())
             rollout = program.placeholders(program.learner.n_steps, program.g._config.n_envs)
             feed = {x: envs.rollout.outputs[name] for name, x in rollout.items()}
-            one = sg.Step(1, envs.rollout.then(program.round(rollout), feed=feed).updates)
+            # NaN from the env is reported, and kept from the weights.
+            given = [
+                x for name, x in rollout.items() if name.startswith(("obs", "next_", "reward"))
+            ]
+            finite = {x: T.isfinite(feed[x]) for x in given if x.dtype.kind == "f"}
+            feed |= {x: T.where(good, feed[x], 0) for x, good in finite.items()}
+            broken = ~T.concatenate([good.ravel() for good in finite.values()]).all()
+            one = sg.Step(
+                (1, broken * 1), envs.rollout.then(program.round(rollout), feed=feed).updates
+            )
             # Members end different numbers of episodes, so only a lone agent can stop on them.
             until = None if self._executor.stacked else envs.episodes[0].sum() >= episodes
             counts = sg.Step(envs.episodes.sum(1), {envs.episodes: 0})

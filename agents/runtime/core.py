@@ -13,6 +13,7 @@ import symgraph.tensor as T
 from agents.envs.source import Source
 from agents.parts.schedules import Schedule
 from agents.runtime import devices, state
+from agents.runtime.checkpoint import weight_budget
 from agents.runtime.compiled_loop import CompiledEnvs, CompiledLoop
 from agents.runtime.config import Config
 from agents.runtime.declaration import Declaration
@@ -48,6 +49,7 @@ class Core:
         self.devices = devices.choose_devices(config, source, self.loop_name)
         self.compiler_options = devices.compiler_options(config, source, self.devices[0])
         self.graph = sg.Graph(seed, device=self.devices[0])
+        self.graph.weight_budget = weight_budget.get()
         self.executor: Executor = self
         self.functions: list[sg.Function] = []
         self._learner = learner
@@ -59,7 +61,8 @@ class Core:
         with self.graph:
             self.g = Declaration(config, source)
             declare(self.g)
-            self.g._body.moving.extend(sg.get_updates().items())
+            self.g._collect_updates()
+        self.graph.weight_budget = float("inf")
         self.set_total(config.total_steps)
 
     @property
@@ -133,7 +136,8 @@ class Core:
                 draft = Edit(original)
                 yield draft
                 draft._collect_updates()
-            self.g = draft
+            self.g = copy.copy(draft)  # whatever is done to the draft later does not reach it
+            self.g._body = draft._body._make(map(copy.copy, draft._body))
             self._derive()
             state.carry_over(self.graph, old)
         except BaseException:
@@ -159,9 +163,7 @@ class Core:
         self.total_steps = steps
         self.g._clock.total.update(float(steps or 0))
 
-    def plan(
-        self, steps: Any, episodes: Any, log_every: Any, checkpoint_every: int | None = None
-    ) -> Goal:
+    def plan(self, steps: Any, episodes: Any, log_every: Any, *periods: int) -> Goal:
         """The goal of a `fit`. The first one in steps also settles `total_steps`."""
         done = self.steps
         goal = Goal.of(
@@ -169,7 +171,7 @@ class Core:
             episodes,
             self.total_steps and self.total_steps - done,
             log_every,
-            checkpoint_every,
+            periods,
         )
         if self.total_steps is None and goal.unit == "episodes":
             self.check_total()
@@ -183,7 +185,9 @@ class Core:
             ended = [
                 name
                 for name, value in vars(self.config).items()
-                if isinstance(value, Schedule) and value.numbers()
+                if isinstance(value, Schedule)
+                and value.numbers()
+                and len(set(value.extremes())) > 1
             ]
             if ended:
                 self._warned = True
@@ -191,7 +195,7 @@ class Core:
                     f"This fit goes past total_steps={self.total_steps:,}, where the schedule of "
                     f"{' and '.join(ended)} ends and keeps its last value. Set total_steps to the "
                     "length of the whole run.",
-                    stacklevel=3,
+                    stacklevel=4,
                 )
         return goal
 

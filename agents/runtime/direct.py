@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ import symgraph.tensor as T
 from agents.parts.spaces import Layout
 from agents.runtime.acting import restarted
 from agents.runtime.program import Program
+from agents.runtime.replayed import Replayed
 
 
 class Direct:
@@ -23,6 +25,15 @@ class Direct:
         self._g = program.g
         self._cache: dict[Any, Any] = {}
 
+    def function(
+        self, key: Any, build: Callable[[], tuple[Any, sg.Step]], **how: Any
+    ) -> sg.Function:
+        """The function of the inputs and the Step that `build` gives, made once for each `key`."""
+        if key not in self._cache:
+            with sg.Graph():
+                self._cache[key] = self._compile(*build(), **how)
+        return self._cache[key]
+
     def act(
         self,
         obs: Sequence[Any],
@@ -30,21 +41,27 @@ class Direct:
         start: Any,
         *,
         deterministic: bool,
+        in_loop: bool = False,
     ) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
         """The fields and the next memory, for the leaves of a batch of observations."""
         rows, memory = len(obs[0]), self._program.acting.memory
+        actor = self.actor(deterministic, in_loop)
+        if unknown := [name for name in state or () if name not in memory]:
+            raise ValueError(f"This agent has no {unknown[0]}. {sg.suggest(unknown[0], memory)}")
         if not memory:
-            return self._actor(deterministic)(*obs)
+            return actor(*obs)
         old = [
-            np.zeros((rows, *x.shape[1:]), "float32") if state is None else state[name]
+            state[name] if state and name in state else np.zeros((rows, *x.shape[1:]), x.dtype)
             for name, x in memory.items()
         ]
-        return self._actor(deterministic)(*obs, *old, np.broadcast_to(start, rows))
+        if any(len(x) != rows for x in old):
+            raise ValueError(f"The state must have a row for each of the {rows} observations.")
+        return actor(*obs, *old, np.broadcast_to(start, rows))
 
     @contextlib.contextmanager
     def drawing_from(self, seed: Sequence[int], *, deterministic: bool) -> Iterator[None]:
         """Let acting draw from streams of its own, and put the agent's back afterwards."""
-        streams = {stream: stream.value for stream in self._actor(deterministic).writes}
+        streams = {stream: stream.value for stream in self.actor(deterministic).writes}
         rng = np.random.default_rng(seed)
         try:
             for stream in streams:
@@ -59,21 +76,23 @@ class Direct:
         program, config = self._program, self._g._config
         arrays = self.flatten(batch, program.fields)
         rows = len(arrays[0])
-        if program.learner.replay is not None and config.normalize_reward:
+        replayed = isinstance(program.learner, Replayed)
+        if replayed and config.normalize_reward:
             raise ValueError(
                 "normalize_reward follows episodes in time, which a replayed batch does not. Use "
                 "fit."
             )
-        if not rows or (program.learner.replay is None and rows % config.n_envs):
+        if not rows or (not replayed and rows % config.n_envs):
             raise ValueError(
                 f"A batch holds whole steps of n_envs={config.n_envs} envs; this one has {rows} "
                 f"rows."
             )
-        if ("train", rows) not in self._cache:
-            with sg.Graph():
-                inputs = program.placeholders(rows)
-                self._cache["train", rows] = self._compile(inputs.values(), program.train(inputs))
-        return program.metrics(np.concatenate(self._cache["train", rows](*arrays)))
+
+        def build() -> tuple[Any, sg.Step]:
+            inputs = program.placeholders(rows)
+            return inputs.values(), program.train(inputs)
+
+        return program.metrics(self.function(("train", rows), build)(*arrays))
 
     @functools.cached_property
     def update_target(self) -> sg.Function:
@@ -90,24 +109,28 @@ class Direct:
     def read(self, name: str, batch: Mapping[str, Any], *, debug: bool = False) -> Any:
         """A named tensor on those fields of `batch` that it needs."""
         g = self._g
-        if ("read", name, debug) not in self._cache:
+        if ("fields", name) not in self._cache:
             g[name]  # raises, with the nearest names, if there is none such
+            output = self._program.body.named[name]
             with sg.Graph():
-                output = self._program.body.named[name]
-                output = sg.clone(output, {g.weight: T.ones(T.shape(g._fields["reward"]))})
-                read = set(sg.ancestors(output))
-                fields = {key: x for key, x in g._fields.items() if x in read}
-                function = self._compile(fields.values(), sg.Step(output), debug=debug)
-            self._cache["read", name, debug] = fields, function
-        fields, function = self._cache["read", name, debug]
+                fields = [x for x in sg.ancestors(output) if x in set(g._fields.values())]
+                rows = T.shape(fields[0] if fields else g._fields["reward"])[0]
+                lanes = rows if isinstance(self._program.learner, Replayed) else g._config.n_envs
+                output = sg.clone(output, {g.weight: T.ones(rows), g._lanes: T.zeros(lanes)})
+            read = set(sg.ancestors(output))
+            self._cache["fields", name] = {k: x for k, x in g._fields.items() if x in read}, output
+        fields, output = self._cache["fields", name]
+        function = self.function(
+            ("read", name, debug), lambda: (fields.values(), sg.Step(output)), debug=debug
+        )
         return function(*self.flatten(batch, fields))
 
     def flatten(self, batch: Mapping[str, Any], fields: Mapping[str, T.Tensor]) -> list[np.ndarray]:
         """The arrays for `fields`, from a batch whose observations and actions may be nested."""
         given = dict(batch)
         for field, layout in (
-            ("obs", self._g._observations),
-            ("next_obs", self._g._observations),
+            ("obs", self._g._seen),
+            ("next_obs", self._g._seen),
             ("action", self._g._actions),
         ):
             if layout.nested and field in given:
@@ -122,18 +145,21 @@ class Direct:
             raise ValueError(f"All fields of a batch need the same number of rows; got {shapes}.")
         return arrays
 
-    def _actor(self, deterministic: bool) -> sg.Function:
-        if ("act", deterministic) not in self._cache:
+    def actor(self, deterministic: bool, in_loop: bool = False) -> sg.Function:
+        """From the leaves of observations, any memory and its episode starts, to a Choice."""
+
+        def build() -> tuple[Any, sg.Step]:
             acting = self._program.acting
-            with sg.Graph():
-                obs = self._g._observations.placeholders("obs")
-                start = T.Placeholder((None,), bool, "episode_start")
-                choice = acting.on(
-                    obs, restarted(acting.memory, start), deterministic=deterministic
-                )
-                inputs = [*obs, *acting.memory.values(), start] if acting.memory else obs
-                self._cache["act", deterministic] = self._compile(inputs, sg.Step(tuple(choice)))
-        return self._cache["act", deterministic]
+            obs = self._g._observations.placeholders("obs")
+            start = T.Placeholder((None,), bool, "episode_start")
+            memory = restarted(acting.memory, start)
+            if in_loop:
+                choice = acting.for_loops(obs, memory, self._program.learner.warming_up)
+            else:
+                choice = acting.on(obs, memory, deterministic=deterministic)
+            return [*obs, *acting.memory.values(), start] if memory else obs, sg.Step(tuple(choice))
+
+        return self.function(("act", deterministic, in_loop), build)
 
 
 def as_batch(layout: Layout, value: Any, field: str) -> tuple[list[np.ndarray], bool]:
@@ -147,6 +173,22 @@ def as_batch(layout: Layout, value: Any, field: str) -> tuple[list[np.ndarray], 
                 f"{x.shape}."
             )
     return [x[None] for x in arrays] if single else arrays, single
+
+
+def as_mask(mask: Any, rows: int, width: int) -> np.ndarray:
+    """`act`'s `action_mask` as a batch, for an env whose `info` has one of `width` entries."""
+    if not width:
+        raise ValueError("action_mask= is for envs with a mask in info, and this agent's has none.")
+    if mask is None:
+        warnings.warn(
+            'This env masks its actions. Without action_mask=info["action_mask"], all count as legal.',
+            stacklevel=3,
+        )
+        return np.ones((rows, width), "int8")
+    mask = np.concatenate(mask, -1) if isinstance(mask, tuple) else np.asarray(mask)
+    if mask.shape not in ((width,), (rows, width)):
+        raise ValueError(f"action_mask must be ({width},) or ({rows}, {width}), not {mask.shape}.")
+    return np.broadcast_to(mask != 0, (rows, width))
 
 
 def first_row(nest: Any) -> Any:

@@ -96,7 +96,9 @@ class Ensemble:
             for variables in (function.writes, function.reads)
         )
         axes = list(env_axes or [None] * len(inputs))
-        vectorised = jax.vmap(function.pure, (write_axes, read_axes, axes), (write_axes, 0))
+        vectorised = jax.vmap(
+            function.pure, (write_axes, read_axes, axes), (write_axes, 0), axis_size=self._size
+        )
         run = jax.jit(
             vectorised, donate_argnums=0, compiler_options=self._core.compiler_options or None
         )

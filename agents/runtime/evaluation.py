@@ -49,10 +49,31 @@ class Evaluation:
         return f"{self.mean:.1f} ± {self.std:.1f} over {len(self.returns)} episodes{cut}"
 
 
-def evaluate(
+def record(
     core: Core, source: Source, episodes: int, seed: int, *, deterministic: bool
+) -> dict[str, np.ndarray]:
+    """The transitions of the episodes that `evaluate` would score, one episode after another."""
+    observations, actions = core.g._observations, core.g._actions
+    names = [*observations.names("obs"), *actions.names("action"), *observations.names("next_obs")]
+    rows: list[list[Any]] = []
+    evaluate(core, source, episodes, seed, deterministic=deterministic, rows=rows)
+    columns = map(np.array, zip(*rows, strict=True))
+    return dict(zip([*names, "reward", "terminated", "truncated"], columns, strict=True))
+
+
+def evaluate(
+    core: Core,
+    source: Source,
+    episodes: int,
+    seed: int,
+    *,
+    deterministic: bool,
+    rows: list[list[Any]] | None = None,
 ) -> Evaluation:
-    """Score the policy on `source`, leaving the training envs and the random streams alone."""
+    """Score the policy on `source`, leaving the training envs and the random streams alone.
+
+    The transitions are appended to `rows`, if that is given.
+    """
     if source.instance is not None and source.instance is core.source.instance:
         source = _another(core)
     direct, layout, attempts = core.direct, core.g._actions, itertools.count()
@@ -72,6 +93,7 @@ def evaluate(
             act,
             episodes,
             lambda: env_seeds(envs.count, seed, next(attempts), 1),
+            rows,
             limited=source.limit is not None,
         )
     if found.capped:
@@ -101,6 +123,7 @@ def _play(
     act: Callable[[list[np.ndarray], np.ndarray], Any],
     episodes: int,
     seeds: Callable[[], list[int]],
+    rows: list[list[Any]] | None,
     *,
     limited: bool,
 ) -> Evaluation:
@@ -112,13 +135,29 @@ def _play(
         if restart:
             envs.reset(seeds())
             start = np.ones(envs.count, bool)
+            running: list[list[Any]] = [[] for _ in start]
             scores, lengths = np.zeros(envs.count), np.zeros(envs.count, int)
-        step = envs.step(act(envs.obs, start))
+        obs, actions = envs.obs, act(envs.obs, start)
+        step = envs.step([x.copy() for x in actions])
         scores += step.reward
         lengths += 1
         ended = np.logical_or(step.terminated, step.truncated)
         cut = (lengths >= CAP) & np.logical_not(step.terminated) & (not limited)
+        if rows is not None:
+            fields = (
+                *obs,
+                *actions,
+                *step.next_obs,
+                step.reward,
+                step.terminated,
+                step.truncated | cut,
+            )
+            for i in range(envs.count):
+                running[i] = [] if start[i] else running[i]
+                running[i].append([x[i] for x in fields])
         for i in np.flatnonzero((ended | cut) & (left > 0)):
+            if rows is not None:
+                rows += running[i]
             found.append((scores[i], lengths[i]))
             left[i] -= 1
             capped += int(cut[i])

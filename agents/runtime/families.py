@@ -2,113 +2,103 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from typing import Any, ClassVar, TypeAlias
 
-from gymnasium import spaces
-
-from agents.parts import ActionDistribution, Actor, Critic, Network
-from agents.runtime.agent import Agent
+import symgraph as sg
+import symgraph.tensor as T
+from agents import parts
+from agents.runtime import auxiliary, offline
 from agents.runtime.config import OffPolicyConfig, OnPolicyConfig
 from agents.runtime.declaration import Declaration
-from agents.runtime.learners import Episodes, Epochs, Learner, Replayed
+from agents.runtime.learners import Episodes, Epochs, Learner
+from agents.runtime.networks import Networked
 from agents.runtime.program import Program
+from agents.runtime.replayed import Replayed
+from agents.runtime.training import count
 
 
-class _Networked(Agent):
-    def make_actor(self, g: Declaration, *, stochastic: bool = True) -> Actor:
-        """The Actor on `g["obs"]` that the options describe.
-
-        This names `features` and its heads: `logits`, `mean` and `log_std`, as far as it has them.
-        """
-        kind, network = self._network("actor", Actor)
-        start = g.option("log_std_init") if hasattr(self.config, "log_std_init") else 0.0
-        distribution = ActionDistribution if stochastic else None
-        actor = kind(
-            g["obs"], distribution, space=g.action_space, network=network, log_std_init=start
-        )
-        if getattr(self.config, "log_std_init", 0) and not any(
-            v.name == "log_std" for v in actor.params()
-        ):
-            raise ValueError(
-                "log_std_init has an effect only with Box actions and the default log_std."
-            )
-        for name, x in {"features": actor.features, **actor.outputs}.items():
-            g[name] = x
-        return actor
-
-    def make_critic(
-        self, states: Any, actions: Any = None, *, per_action: bool = False, name: str = "critic"
-    ) -> Critic:
-        """The Critic that the options describe: V, Q of `actions`, or Q `per_action`."""
-        kind, network = self._network("critic", Critic)
-        space = self.action_space if per_action or actions is not None else None
-        return kind(states, actions, name, space=space, network=network)
-
-    def require_actions(self, kind: type[spaces.Space[Any]]) -> None:
-        """Refuse any action space but a Discrete, or but a bounded Box."""
-        space = self.action_space
-        bounded = isinstance(space, spaces.Box) and space.is_bounded()
-        if not isinstance(space, kind) or (kind is spaces.Box and not bounded):
-            fitting = "DDPG, " * bounded + "DQN, " * isinstance(space, spaces.Discrete)
-            raise ValueError(
-                f"{type(self).__name__} needs actions in a "
-                f"{'bounded ' * (kind is spaces.Box)}{kind.__name__}, and "
-                f"{self._source.name} has {space}. Use {fitting}PPO, A2C or REINFORCE."
-            )
-
-    def _network(self, role: str, base: Any) -> tuple[Callable[..., Any], Network]:
-        config, given = self.config, getattr(self.config, role, None)
-        widths = getattr(config, f"{role}_arch", None)
-        network = Network(
-            net_arch=config.net_arch if widths is None else widths,
-            activation=config.activation,
-            ortho_init=config.ortho_init,
-            body=None if isinstance(given, type) else given,
-        )
-        if isinstance(given, type) and not issubclass(given, base):
-            raise ValueError(
-                f"{role}= takes a function or a subclass of {base.__name__}, not {given.__name__}."
-            )
-        return given if isinstance(given, type) else base, network
-
-
-class OnPolicyAgent(_Networked):
+class OnPolicyAgent(Networked):
     """Collects `n_steps` from each env, learns from them, and drops them.
 
     If its Config has `n_epochs` and `batch_size`, it makes that many passes in minibatches.
     """
 
-    Config: ClassVar[type[OnPolicyConfig]] = OnPolicyConfig
+    Config: TypeAlias = OnPolicyConfig
+    search_space: ClassVar[Mapping[str, Any]] = {
+        **Networked.search_space,
+        "n_steps": [8, 16, 32, 64, 128, 256, 512],
+        "ent_coef": (1e-6, 0.05),
+    }
 
     @property
     def whole_episodes(self) -> bool:
         """Whether transitions wait until their episode has ended."""
         return getattr(self.config, "whole_episodes", False)
 
+    @property
+    def n_epochs(self) -> int:
+        """The passes over each rollout."""
+        return getattr(self.config, "n_epochs", 1)
+
+    def _declare(self, g: Declaration) -> None:
+        if self.whole_episodes and self._source.limit is None:
+            raise ValueError(
+                "Learning from whole episodes needs a time limit, and this env has none. Pass "
+                "max_episode_steps."
+            )
+        super()._declare(g)
+        if self.config.next_action_coef is not None:
+            auxiliary.add_next_action_head(g)
+
     def _learner(self, program: Program) -> Learner:
-        config = self.config
+        shape = program.update, self.config.n_steps, self.config.n_envs, self.n_epochs
         if self.whole_episodes:
-            return Episodes(program.update, config.n_steps, config.n_envs, self._source.limit)
-        return Epochs(
-            program.update,
-            config.n_steps,
-            getattr(config, "n_epochs", 1),
-            getattr(config, "batch_size", None),
-        )
+            return Episodes(*shape, self._source.limit or 0)
+        return Epochs(*shape, getattr(self.config, "batch_size", None))
 
 
-class OffPolicyAgent(_Networked):
+class OffPolicyAgent(Networked):
     """Stores transitions in a replay buffer, and learns from samples of it.
 
-    Target copies move by `tau` after each update; or, if its Config has `target_update_interval`,
-    once in that many env steps.
+    Target copies move by `tau` after each update in which all optimizers ran; or, if its Config
+    has `target_update_interval`, once in that many env steps.
     """
 
-    Config: ClassVar[type[OffPolicyConfig]] = OffPolicyConfig
+    Config: TypeAlias = OffPolicyConfig
+    search_space: ClassVar[Mapping[str, Any]] = {
+        **Networked.search_space,
+        "batch_size": [32, 64, 128, 256],
+        "n_steps": [1, 3, 5],
+    }
+
+    def td_target(self, g: Declaration, next_value: T.Tensor) -> T.Tensor:
+        """r + γ (1 − d) `next_value`, or the n-step or λ-return that the options ask for.
+
+        `next_value` is `(batch,)`, or `(batch, n)` for n targets to a row.
+        """
+        reward, terminated, truncated = (
+            g[name][:, None] if next_value.ndim == 2 else g[name]
+            for name in ("reward", "terminated", "truncated")
+        )
+        gamma, trace = g.option("gamma"), g.option("td_lambda")
+        if self.config.n_steps == 1:
+            return g.fixed(parts.td_target(reward, next_value, terminated, gamma))
+        rows, trace = (reward, next_value, terminated, truncated), 1.0 if trace is None else trace
+        return g.fixed(g.over_time(parts.lambda_returns, *rows, gamma=gamma, trace=trace))
+
+    def add_transitions(self, transitions: Any) -> None:
+        """Put recorded transitions into replay: a demonstration file, or a dict of its arrays."""
+        offline.add_transitions(self._core, transitions)
+
+    def update(self, updates: int) -> dict[str, float]:
+        """Learn from replay with no env steps, and return the mean metrics."""
+        return offline.update(self._core, count("updates", updates))
+
+    def _declare(self, g: Declaration) -> None:
+        super()._declare(g)
+        windowed = g._lanes in sg.ancestors(g._body.objectives)
+        self._needs(windowed, "targets that come from self.td_target", "td_lambda", "n_steps")
 
     def _learner(self, program: Program) -> Learner:
-        g, interval = program.g, getattr(self.config, "target_update_interval", None)
-        return Replayed(
-            program.update, program.targets, g._clock, self.config, g.option("tau"), interval
-        )
+        return Replayed(program.g, program.update, program.targets)

@@ -6,6 +6,20 @@ from typing import Any
 import numpy as np
 
 import symgraph as sg
+from agents.parts.extras import require
+
+# The metrics that the loops write themselves.
+OWN_COLUMNS = (
+    "step",
+    "episodes",
+    "episode_return",
+    "episode_length",
+    "updates",
+    "seconds",
+    "steps_per_s",
+    "eval_mean",
+    "eval_std",
+)
 
 
 class History:
@@ -42,12 +56,7 @@ class History:
         self, name: str = "episode_return", *, ax: Any = None, label: str | None = None
     ) -> Any:
         """Draw a metric against the env steps, and return the axes. It needs the `plot` extra."""
-        try:
-            from matplotlib import pyplot
-        except ImportError:
-            raise ImportError(
-                'Plots need the plot extra: pip install ".[plot]" in the project.'
-            ) from None
+        pyplot = require("matplotlib.pyplot", "plot")
         ax = ax or pyplot.subplots(figsize=(6, 3.2), layout="constrained")[1]
         known = ~np.isnan(self[name])
         ax.plot(self["step"][known], self[name][known], label=label)

@@ -10,7 +10,7 @@ import numpy as np
 
 import symgraph as sg
 import symgraph.tensor as T
-from agents.envs.host import EnvError, HostEnvs
+from agents.envs.host import HostEnvs, read_info
 from agents.envs.source import Source
 from agents.runtime.loop import Executor, Report, by_member
 from agents.runtime.packing import Pack, Records
@@ -47,6 +47,7 @@ class HostLoop:
         """Run this program from now on. Episodes that are under way go on."""
         self._program, self._n = program, program.g._config.n_envs
         observations, actions = program.g._observations, program.g._actions.names("action")
+        self._logged = program.g._config.log_info
         self._infos = {name: x for name, x in program.fields.items() if name.startswith("info.")}
         seen = observations.names("obs")
         stepped = [
@@ -61,14 +62,14 @@ class HostLoop:
         self._backlog: list[deque[Row]] = []
         count = self._n * len(self._executor.seeds)
         self._memory = {
-            name: self._memory.get(name, np.zeros((count, *x.shape[1:]), "float32"))
+            name: self._memory.get(name, np.zeros((count, *x.shape[1:]), x.dtype))
             for name, x in program.acting.memory.items()
         }
         vars(self).pop("_functions", None)
 
     def run(self, rounds: int, episodes: int | None, stop: Callable[[], bool]) -> Report:
         functions, done = self._functions, 0
-        ended = self._ended = [[0.0, 0.0, 0.0] for _ in self._executor.seeds]
+        ended = self._ended = [[0.0] * (3 + 2 * len(self._logged)) for _ in self._executor.seeds]
         functions.begin(self._envs is None)
         try:
             while done < rounds and not stop() and (episodes is None or ended[0][0] < episodes):
@@ -142,7 +143,11 @@ class HostLoop:
             row += (self._info(name, like, step.infos, step.skipped),)
         for i, score, length in step.episodes:
             sums = self._ended[i // self._n]
-            sums[:] = sums[0] + 1, sums[1] + score, sums[2] + length
+            sums[:3] = sums[0] + 1, sums[1] + score, sums[2] + length
+            for j, key in enumerate(self._logged):
+                if key in step.infos[i]:
+                    sums[3 + 2 * j] += 1
+                    sums[4 + 2 * j] += read_info(step.infos[i], key, (), self._source.name)
         for state in memory.values():
             state[step.starting] = 0
         return row, step.skipped
@@ -150,18 +155,11 @@ class HostLoop:
     def _info(
         self, name: str, like: T.Tensor, infos: Sequence[dict[str, Any]], skipped: np.ndarray | None
     ) -> np.ndarray:
-        key, values = (
-            name.removeprefix("info."),
-            np.zeros((len(infos), *like.shape[1:]), like.dtype),
-        )
+        values = np.zeros((len(infos), *like.shape[1:]), like.dtype)
         for i, info in enumerate(infos):
             if skipped is None or not skipped[i]:
-                if key not in info or np.size(info[key]) != values[i].size:
-                    raise EnvError(
-                        f"The graph reads info[{key!r}] of shape {like.shape[1:]}, and "
-                        f"{self._source.name}'s step gave {info.get(key, 'none')!r}."
-                    )
-                values[i] = np.reshape(info[key], like.shape[1:])
+                key = name.removeprefix("info.")
+                values[i] = read_info(info, key, like.shape[1:], self._source.name)
         return values
 
     @functools.cached_property
@@ -172,10 +170,10 @@ class HostLoop:
             row = program.placeholders(self._n)
             obs = [row[name] for name in program.g._observations.names("obs")]
             memory = {
-                name: T.Placeholder((self._n, *x.shape[1:]))
+                name: T.Placeholder((self._n, *x.shape[1:]), x.dtype)
                 for name, x in program.acting.memory.items()
             }
-            choice = program.acting.on(obs, memory, warming_up=program.learner.warming_up)
+            choice = program.acting.for_loops(obs, memory, program.learner.warming_up)
             act = sg.Step(
                 [choice.fields[x] for x in self._chosen] + [choice.memory[x] for x in memory]
             )

@@ -13,7 +13,7 @@ class Report(NamedTuple):
     """What some rounds brought. Each array has a row per member; a lone agent is one member."""
 
     rounds: int
-    episodes: np.ndarray  # the count, the sum of returns and the sum of lengths
+    episodes: np.ndarray  # count, sum of returns, sum of lengths; count and sum of each logged key
     totals: np.ndarray
     finite: np.ndarray
 

@@ -20,7 +20,7 @@ FIELD = _marker("field")  # a transition's field, apart from its Placeholder
 COPY = _marker("copy")  # x, followed by keys and their replacements in turn
 NEXT = _marker("next")  # as COPY, and one step later
 TARGET = _marker("target")
-FIXED = _marker("fixed")
+FIXED = _marker("fixed")  # computed once, on the whole batch
 FLAG = _marker("flag")
 
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import decimal
+import functools
 import math
 import numbers
+import os
 import re
 import types
 import typing
@@ -18,6 +20,7 @@ import symgraph as sg
 from agents.parts import schedules
 
 Float = float | schedules.Schedule
+_LONGEST = 64
 _BOOLEANS = dict.fromkeys(["true", "yes", "on", "1"], True) | dict.fromkeys(
     ["false", "no", "off", "0"], False
 )
@@ -31,6 +34,7 @@ def option(
     high: float | None = None,
     schedule: bool = True,
     only_with: Mapping[str, Any] | None = None,
+    saved: bool = True,
 ) -> Any:
     """A field of a Config.
 
@@ -40,9 +44,11 @@ def option(
         low, high: Its range, ends included.
         schedule: Whether a float option also takes a schedule.
         only_with: The values that other options must have for this one to have an effect.
+            `...` stands for any value but the default.
+        saved: Whether checkpoints hold it. One that only fills Variables need not be.
     """
     about = {"help": help, "low": low, "high": high, "schedule": schedule, "only_with": only_with}
-    return dataclasses.field(default=default, metadata=about)
+    return dataclasses.field(default=default, metadata=about | {"saved": saved})
 
 
 class Option(NamedTuple):
@@ -56,6 +62,7 @@ class Option(NamedTuple):
     high: float | None = None
     schedule: bool = True
     only_with: Mapping[str, Any] | None = None
+    saved: bool = True
 
     @property
     def kinds(self) -> tuple[Any, ...]:
@@ -72,7 +79,12 @@ class Option(NamedTuple):
     def choices(self) -> str:
         """A sentence with its possible values, if they can be listed."""
         listed = typing.get_origin(self.kinds[0]) is Literal
-        return f"One of {', '.join(typing.get_args(self.kinds[0]))}. " if listed else ""
+        return f"One of {', '.join(self._words)}. " if listed else ""
+
+    @property
+    def _words(self) -> dict[str, Any]:
+        literals = (kind for kind in self.kinds if typing.get_origin(kind) is Literal)
+        return {str(word).lower(): word for kind in literals for word in typing.get_args(kind)}
 
     def read(self, value: Any) -> Any:
         """`value`, or what it says if it is text, with this option's type and within its range."""
@@ -85,6 +97,8 @@ class Option(NamedTuple):
         word = value.strip().lower() if isinstance(value, str) else None
         if type(None) in self.kinds and (value is None or word in ("none", "null")):
             return None
+        if word in self._words:
+            return self._words[word]
         kind = self.kinds[0]
         origin = typing.get_origin(kind) or kind
         if kind is bool:
@@ -94,16 +108,17 @@ class Option(NamedTuple):
         if kind is float:
             return self._float(value)
         if origin is tuple:
-            items = re.findall(r"[^\s,()\[\]]+", word) if word is not None else value
+            items = re.findall(r"[^\s,()\[\]]+", value) if word is not None else value
             if isinstance(items, Mapping):
                 raise ValueError(f"it takes a list of numbers, not {value!r}.")
+            if np.iterable(items) and len(items) > _LONGEST:
+                raise ValueError(f"it takes at most {_LONGEST} items.")
             item = self._replace(type=typing.get_args(kind)[0])
             return tuple(item._convert(x) for x in (items if np.iterable(items) else [items]))
         if origin is Literal:
-            choices = {str(choice).lower(): choice for choice in typing.get_args(kind)}
-            if word not in choices:
-                raise ValueError(f"{value!r} is not one of {', '.join(choices)}.")
-            return choices[word]
+            if Any in self.kinds and word is None:
+                return value
+            raise ValueError(f"{value!r} is not one of {', '.join(self._words)}.")
         if origin is not Any and not isinstance(value, origin):
             raise ValueError(
                 f"it takes a {getattr(origin, '__name__', origin).lower()}, not {value!r}."
@@ -144,10 +159,12 @@ class Option(NamedTuple):
         return value
 
 
-def describe(config: type) -> dict[str, Option]:
-    """The options of a Config class, by name."""
-    if "__dataclass_fields__" not in vars(config):  # spares a user's subclass the decorator
-        dataclasses.dataclass(frozen=True, kw_only=True)(config)
+@functools.lru_cache(256)
+def describe(config: type, *, fixed: bool = False) -> dict[str, Option]:
+    """The options of a Config class, by name; with `fixed`, also those that it does not offer."""
+    for parent in reversed(config.__mro__[:-1]):
+        if "__dataclass_fields__" not in vars(parent):  # spares a user's subclass the decorator
+            dataclasses.dataclass(frozen=True, kw_only=True)(parent)
     hints, found = typing.get_type_hints(config), {}
     for field in dataclasses.fields(config):
         declared = (vars(c).get("__dataclass_fields__", {}).get(field.name) for c in config.__mro__)
@@ -155,7 +172,8 @@ def describe(config: type) -> dict[str, Option]:
         make: Callable[[], Any] | Any = field.default_factory
         default = field.default if make is dataclasses.MISSING else make()
         found[field.name] = Option(field.name, hints[field.name], default, **about)
-    return found
+    hidden = () if fixed else getattr(config, "fixed", ())
+    return {name: about for name, about in found.items() if name not in hidden}
 
 
 def check_names(config: type, names: Any, owner: str) -> None:
@@ -186,12 +204,15 @@ def boolean(value: Any) -> bool:
     return _BOOLEANS[text]
 
 
-def to_plain(config: Any) -> tuple[dict[str, Any], list[str]]:
+def to_plain(config: Any, *, saving: bool = False) -> tuple[dict[str, Any], list[str]]:
     """The options as JSON values, and the names of those that are code and so are left out."""
     plain: dict[str, Any] = {}
     code = []
-    for name in describe(type(config)):
+    for name, about in describe(type(config)).items():
         value = getattr(config, name)
+        value = os.fspath(value) if isinstance(value, os.PathLike) else value
+        if saving and not about.saved:
+            continue
         if isinstance(value, schedules.Schedule) and value.numbers():
             plain[name] = str(value)
         elif _is_plain(value):

@@ -15,7 +15,7 @@ import symgraph.tensor as T
 from agents.parts.counters import Counter
 from agents.parts.schedules import Schedule
 from agents.runtime.agent import Agent
-from agents.runtime.edit import Edit
+from agents.runtime.declaration import Declaration
 from agents.runtime.ensemble import Ensemble
 from agents.runtime.evaluation import Evaluation
 from agents.runtime.history import History
@@ -143,7 +143,7 @@ class Population(Generic[_Agent]):
         return found
 
     @contextlib.contextmanager
-    def edit(self) -> Iterator[Edit]:
+    def edit(self) -> Iterator[Declaration]:
         """Edit all members, as `Agent.edit` edits one. New Variables follow each member's seed."""
         self._ensemble.copy_out(0, self._counters)
         try:
@@ -188,6 +188,4 @@ class Population(Generic[_Agent]):
 
 def _form(value: Any) -> Any:
     """What must agree between members for one graph to serve them all."""
-    if isinstance(value, Schedule):
-        return (type(value), len(value.numbers())) if value.numbers() else value
-    return type(value)
+    return value.form() if isinstance(value, Schedule) else type(value)

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from agents.runtime import checkpoint
 
-CONTENTS = ("config.json", "metrics.csv", "checkpoint", "summary.json")
+CONTENTS = ("config.json", "metrics.csv", "checkpoint", "summary.json", "best")
 
 
 def holds_run(path: Path) -> bool:

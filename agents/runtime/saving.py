@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 
 import symgraph as sg
-from agents.envs.source import Source
+from agents.envs.source import Source, resolve
 from agents.runtime import catalogue, checkpoint, state
 from agents.runtime.checkpoint import CheckpointError, space_from_json, space_to_json
 from agents.runtime.options import to_plain
@@ -30,12 +30,12 @@ def run_config(agent: Agent) -> dict[str, Any]:
 
 def save(agent: Agent, folder: Path, *, replay: bool) -> None:
     """See `Agent.save`."""
-    core, source, (options, code) = agent._core, agent._source, to_plain(agent.config)
-    arrays = state.to_arrays(agent.graph, core.program, replay=replay)
+    core, source, (options, code) = agent._core, agent._source, to_plain(agent.config, saving=True)
+    arrays = state.to_arrays(agent.graph, replay=replay)
     manifest = {
         "symgraph_version": sg.__version__,
         "algorithm": catalogue.name_of(type(agent)),
-        "env": {"name": source.name, "id": source.id, "limit": source.limit}
+        "env": {"name": source.name, "id": source.id, "limit": source.limit, "mask": source.mask}
         | {name: space_to_json(getattr(source, name)) for name in _SPACES},
         "seed": agent.seed,
         "options": options,
@@ -45,6 +45,8 @@ def save(agent: Agent, folder: Path, *, replay: bool) -> None:
         "total_steps": core.total_steps,
         "episodes": agent._record.episodes,
         "seconds": agent._record.seconds,
+        "best": agent._record.best,
+        "stale": agent._record.stale,
         "lineage": agent._lineage,
     }
     checkpoint.write(folder, manifest, arrays)
@@ -88,15 +90,26 @@ def load(
         for name in ("env_kwargs", "loop", *(("n_envs", "workers") if instance else ())):
             saved.pop(name, None)
     saved.pop("device", None)  # it describes the machine, not the agent
-    agent = algorithm(env, manifest["seed"], **saved | options)
-    _restore(agent, folder, manifest)
+    arrays = checkpoint.read_arrays(folder, manifest)
+    budget = checkpoint.weight_budget.set(2 * sum(x.nbytes for x in arrays.values()))
+    try:
+        agent = algorithm(env, manifest["seed"], **saved | options)
+    except MemoryError as error:
+        check_spaces(_saved_source(manifest), resolve(env))
+        raise CheckpointError(
+            f"The options ask for more weights than the checkpoint in {path} holds: {error}"
+        ) from None
+    finally:
+        checkpoint.weight_budget.reset(budget)
+    _restore(agent, manifest, arrays)
     return agent
 
 
 def restore(agent: Agent, path: str | os.PathLike[str]) -> None:
     """See `Agent.restore`."""
     folder = checkpoint.locate(path)
-    _restore(agent, folder, checkpoint.read_manifest(folder))
+    manifest = checkpoint.read_manifest(folder)
+    _restore(agent, manifest, checkpoint.read_arrays(folder, manifest))
 
 
 def check_spaces(ours: Source, theirs: Source) -> None:
@@ -115,12 +128,13 @@ def _saved_source(manifest: dict[str, Any]) -> Source:
     return Source(
         name=about["name"],
         limit=about["limit"],
+        mask=about["mask"],
         observation_space=observations,
         action_space=actions,
     )
 
 
-def _restore(agent: Agent, folder: Path, manifest: dict[str, Any]) -> None:
+def _restore(agent: Agent, manifest: dict[str, Any], arrays: dict[str, Any]) -> None:
     core = agent._core
     check_spaces(_saved_source(manifest), agent._source)
     ours, theirs = (
@@ -133,10 +147,17 @@ def _restore(agent: Agent, folder: Path, manifest: dict[str, Any]) -> None:
             f"The checkpoint's agent had the edits {manifest['edits']}, and this one has "
             f"{core.g._edits}."
         )
+    if manifest["env"]["mask"] != agent._source.mask:
+        raise CheckpointError(
+            f"Only one of {manifest['env']['name']}, as it was saved, and {agent._source.name} has "
+            "an action mask in info."
+        )
     same_envs = manifest["env"]["name"] == agent._source.name
-    state.from_arrays(agent.graph, checkpoint.read_arrays(folder, manifest), same_envs=same_envs)
+    state.from_arrays(agent.graph, arrays, same_envs=same_envs)
     core.close()
     core.set_total(agent.config.total_steps or manifest["total_steps"])
     agent._forget()
-    agent._record = Record(manifest["episodes"], manifest["seconds"])
+    agent._record = Record(
+        **{name: manifest[name] for name in ("episodes", "seconds", "best", "stale")}
+    )
     agent._lineage = manifest["lineage"]

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from agents.parts.extras import require
 from agents.runtime import catalogue
 from agents.runtime.options import boolean
 
@@ -100,14 +101,9 @@ def _json(text: str) -> Any:
 
 
 def _yaml(text: str) -> Any:
-    try:
-        import yaml
-    except ImportError:
-        raise ImportError(
-            'YAML needs the yaml extra: pip install ".[yaml]" in the project.'
-        ) from None
+    yaml = require("yaml", "yaml")
 
-    class Loader(yaml.SafeLoader):
+    class Loader(yaml.SafeLoader):  # type: ignore[name-defined]
         def construct_mapping(self, node: Any, deep: bool = False) -> Any:
             _unique((str(key.value), None) for key, _ in node.value)
             return super().construct_mapping(node, deep)

@@ -9,12 +9,13 @@ import numpy as np
 import symgraph as sg
 import symgraph.tensor as T
 from agents.runtime.checkpoint import CheckpointError
-from agents.runtime.program import Program
 
 _REPLAY = "/replay/fields/"
 _CURSOR = "/replay/cursor"
+_FRAMES = "/replay/frames/"
+_CONTENTS = (_REPLAY, _CURSOR, _FRAMES, "/replay/priorities/", "/replay/running/")
 # What belongs to the episodes that are under way. It is kept as a whole or not at all.
-_RUNNING = ("/loop/", "/episodes/", "/normalize/running/")
+_RUNNING = ("/loop/", "/episodes/", "/normalize/running/", "/replay/running/")
 
 
 def lasting(graph: sg.Graph) -> dict[str, T.Variable]:
@@ -43,16 +44,19 @@ def carry_over(graph: sg.Graph, old: Mapping[str, T.Variable]) -> None:
         new["/episodes/waiting"].reset()  # the rows that it holds lack the new field
 
 
-def to_arrays(graph: sg.Graph, program: Program, *, replay: bool) -> dict[str, np.ndarray]:
-    """The arrays of a checkpoint. Of replay, it holds the written rows or nothing."""
-    arrays, buffer = {}, program.learner.replay
-    size = 0 if buffer is None else int(graph.state[_CURSOR].value[1])
-    for path, variable in lasting(graph).items():
-        if path.startswith(_REPLAY):
-            if replay:
-                arrays[path] = np.asarray(variable.array)[:size]
-        elif replay or path != _CURSOR:
+def to_arrays(graph: sg.Graph, *, replay: bool) -> dict[str, np.ndarray]:
+    """The arrays of a checkpoint. Of replay, it holds what is written, or nothing."""
+    arrays, state = {}, lasting(graph)
+    for path, variable in state.items():
+        if not path.startswith(_CONTENTS):
             arrays[path] = variable.value
+        elif replay:
+            x = arrays[path] = np.asarray(variable.array)
+            if path.startswith(_REPLAY):
+                arrays[path] = x[: state[_CURSOR].value[1]]
+            elif path.startswith(_FRAMES) and x.ndim:
+                used = np.flatnonzero(x.reshape(len(x), -1).any(1))
+                arrays[path] = x[: used[-1] + 1 if len(used) else 0]
     return arrays
 
 
@@ -60,6 +64,8 @@ def from_arrays(graph: sg.Graph, arrays: Mapping[str, np.ndarray], *, same_envs:
     """Set the state from a checkpoint's arrays: all of it, or none if anything does not fit."""
     state = lasting(graph)
     running = {path for path in {*state, *arrays} if path.startswith(_RUNNING)}
+    if _CURSOR not in arrays:
+        running = {path for path in running if not path.startswith(_CONTENTS)}
     fits = all(
         path in state and path in arrays and state[path].shape == arrays[path].shape
         for path in running
@@ -70,7 +76,7 @@ def from_arrays(graph: sg.Graph, arrays: Mapping[str, np.ndarray], *, same_envs:
         warnings.warn(
             "The checkpoint was saved without replay, so the buffer starts empty.", stacklevel=4
         )
-        fresh |= {path for path in state if path.startswith(_REPLAY) or path == _CURSOR}
+        fresh |= {path for path in state if path.startswith(_CONTENTS)}
     elif _CURSOR in state:
         values |= _refilled(state, arrays)
     # A stream that only one side has is a draw that is made or not, such as Actor.get_action's.
@@ -112,4 +118,8 @@ def _refilled(
         elif head == capacity:
             found[_CURSOR] = np.array([0, size], "int32")
         found[path] = rows
+    for path in (path for path in state if path.startswith(_FRAMES) and path in arrays):
+        if (rows := arrays[path]).ndim == state[path].ndim > 0 and len(rows) < len(state[path]):
+            found[path] = np.zeros((len(state[path]), *rows.shape[1:]), rows.dtype)
+            found[path][: len(rows)] = rows
     return found

@@ -7,6 +7,7 @@ import math
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -38,6 +39,8 @@ class Record:
     seconds: float = 0.0
     history: History = field(default_factory=History)
     diverged: str | None = None
+    best: float | None = None  # the best periodic evaluation
+    stale: int = 0  # the evaluations since that one
 
 
 @dataclass
@@ -55,7 +58,7 @@ class Goal:
         episodes: Any,
         remaining: int | None,
         log_every: Any,
-        checkpoint_every: int | None,
+        periods: tuple[int, ...],
     ) -> Goal:
         """The goal that `fit`'s arguments state. `remaining` is what is left of `total_steps`."""
         if steps is None and episodes is None and remaining is not None:
@@ -68,7 +71,7 @@ class Goal:
         amount = count(unit, episodes if steps is None else steps, least=0)
         default = max(1000, amount // 100 if unit == "steps" else 0)
         period = default if log_every is None else count("log_every", log_every)
-        return cls(amount, unit, (period, checkpoint_every or period))
+        return cls(amount, unit, (period, *periods))
 
 
 def count(name: str, value: Any, *, least: int = 1) -> int:
@@ -118,7 +121,8 @@ def train(
         raise SystemExit(128 + run.signal)
 
 
-def _says_stop(answer: object) -> bool:
+def says_stop(answer: object) -> bool:
+    """Whether a callback's answer ends the run. None does not."""
     return answer is False or answer is np.False_
 
 
@@ -153,7 +157,7 @@ class _Run:
                 rows = self._log(program, pending, steps, steps - logged, now - since)
             display.show(done, rows)
             if rows:
-                finished |= _says_stop(self._on_rows(rows))
+                finished |= says_stop(self._on_rows(rows))
                 pending, logged, since = [], steps, time.perf_counter()
 
     def _log(
@@ -162,7 +166,7 @@ class _Run:
         episodes = np.sum([report.episodes for report in reports], 0, "float64")
         totals = np.sum([report.totals for report in reports], 0, "float64")
         rows = []
-        for record, (ended, score, length), sums in zip(
+        for record, (ended, score, length, *infos), sums in zip(
             self._records, episodes.tolist(), totals, strict=True
         ):
             record.episodes += int(ended)
@@ -170,6 +174,13 @@ class _Run:
             row: Row = {"step": step, "episodes": record.episodes}
             if ended:
                 row |= {"episode_return": score / ended, "episode_length": length / ended}
+            for key, seen, total in zip(
+                self._core.config.log_info, infos[::2], infos[1::2], strict=True
+            ):
+                if seen:
+                    row[f"info/{key}"] = total / seen
+                elif ended:
+                    warnings.warn(f"No episode ended with info[{key!r}] to log.", stacklevel=1)
             row |= {"updates": int(sums[0]), **program.metrics(sums)}
             rows.append(row | {"steps_per_s": steps / seconds, "seconds": record.seconds})
             if record.diverged is None:

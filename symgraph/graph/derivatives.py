@@ -42,10 +42,13 @@ class _Derivative(Primitive):
         y, *xs = node.inputs
         region = Region()
         zeros = {x: Argument.like(x, region) for x in xs}
+        # What lies behind a stop_gradient is computed once, outside. One inside a loop of `y`
+        # cannot be, because it reads that loop's arguments.
+        stops = {x for x in since(y, xs, ()) if x.op is stop_gradient and x._regions <= y._regions}
         nudged = transform(
             y,
-            since(y, xs, {}),
-            {},
+            since(y, xs, stops),
+            {x: x for x in stops if x not in zeros},
             lambda old, new: _nudge(new, zeros[old]) if old in zeros else new,
         )
         node._lowered = nudged, zeros

@@ -21,15 +21,22 @@ class Graph:
 
     `with Graph(seed=0):` makes it current in this thread. Its Variables live on `device`, a JAX
     device; None means JAX's default.
+
+    Attributes:
+        deterministic: None, or a boolean tensor that is true outside training. Dropout and
+            BatchNormalization layers that are built afterwards obey it, beside their own argument.
+        weight_budget: The bytes that new trainable Variables may still take; infinite at first.
     """
 
     def __init__(self, seed: int = 0, *, device: Any = None) -> None:
         self.seed = operator.index(seed)
         self.device = device
+        self.weight_budget = float("inf")
         self.reset()
 
     def reset(self) -> None:
         """Forget everything. Tensors and functions that were already built keep working."""
+        self.deterministic: Tensor | None = None
         self._variables: list[Variable] = []
         self._streams: list[Stream] = []
         self._placeholders: list[Placeholder] = []

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from operator import attrgetter
 from typing import Any, SupportsIndex, TypeVar
 
@@ -107,7 +107,7 @@ def transform(
     return jax.tree.map(lambda x: done.get(x, x) if isinstance(x, Tensor) else x, tensors)
 
 
-def since(tensors: Any, keys: Iterable[Tensor], stop: Mapping[Tensor, Any]) -> list[Tensor]:
+def since(tensors: Any, keys: Iterable[Tensor], stop: Container[Tensor]) -> list[Tensor]:
     """The ancestors that might read one of `keys`: nothing older than all of them can."""
     oldest = min((key._serial for key in keys), default=float("inf"))
     return walk(tensors_in(tensors), lambda x: () if x._serial <= oldest or x in stop else x.inputs)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -56,6 +57,10 @@ class Variable(Tensor):
         shape = None if shape is None else _sizes(shape, name)
         if shape is not None and None in shape:
             raise ShapeError(f"The Variable {name!r} needs a fixed shape, not {shape}.")
+        if trainable and shape is not None:
+            graph.weight_budget -= 4 * math.prod(shape)
+            if graph.weight_budget < 0:
+                raise MemoryError(f"{graph.scope_name}{name} {shape} is past the graph's budget.")
         if callable(value):
             if shape is None:
                 raise GraphError(f"The Variable {name!r} has an initializer, so it needs shape=.")

@@ -3,6 +3,7 @@
 from symgraph.probabilities._base import KL, Distribution, cross_entropy
 from symgraph.probabilities._continuous import Beta, MultivariateNormal, Normal, SquashedNormal
 from symgraph.probabilities._discrete import Bernoulli, Categorical
+from symgraph.probabilities._mixture import Mixture
 
 __all__ = [
     "KL",
@@ -10,6 +11,7 @@ __all__ = [
     "Beta",
     "Categorical",
     "Distribution",
+    "Mixture",
     "MultivariateNormal",
     "Normal",
     "SquashedNormal",

@@ -1,6 +1,8 @@
 """The interface of distributions."""
 
-from typing import Any
+import copy
+from collections.abc import Callable
+from typing import Any, Self
 
 import symgraph.tensor as T
 
@@ -33,6 +35,20 @@ class Distribution:
     def kl(self, other: Any) -> T.Tensor:
         """KL(self ‖ other), for another distribution of the same family."""
         raise NotImplementedError(f"{type(self).__name__} has no closed-form KL divergence.")
+
+    def map(self, f: Callable[[T.Tensor], T.Tensor]) -> Self:
+        """A copy with `f` applied to each tensor that it holds: `policy.map(T.stop_gradient)`."""
+
+        def visit(x: Any) -> Any:
+            if isinstance(x, list):
+                return [visit(item) for item in x]
+            if isinstance(x, Distribution):
+                return x.map(f)
+            return f(x) if isinstance(x, T.Tensor) else x
+
+        twin = copy.copy(self)
+        vars(twin).update({name: visit(x) for name, x in vars(self).items()})
+        return twin
 
     def _same_family(self, other: object, family: type) -> None:
         if not isinstance(other, family):

@@ -35,7 +35,9 @@ def test_an_env_registered_at_run_time_runs_in_a_new_process(monkeypatch):
             print("noise on standard output")
             return np.zeros(1), os.getpid(), False, False, {}
 
-    monkeypatch.setitem(gym.registry, "Telling-v0", gym.envs.registration.EnvSpec("Telling-v0", Telling))
+    monkeypatch.setitem(
+        gym.registry, "Telling-v0", gym.envs.registration.EnvSpec("Telling-v0", Telling)
+    )
     monkeypatch.delattr(os, "fork")
     agent = small("DQN", "Telling-v0", n_envs=2, workers=2, learning_starts=100)
     fit(agent, 8)

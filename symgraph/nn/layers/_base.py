@@ -6,6 +6,7 @@ from typing import Any
 from symgraph.graph.errors import ShapeError, caller
 from symgraph.graph.node import Tensor
 from symgraph.graph.op import Op, as_tensor
+from symgraph.graph.scope import current_graph
 from symgraph.graph.traverse import TensorList
 from symgraph.graph.variable import Variable
 from symgraph.nn._module import Module
@@ -57,6 +58,18 @@ class Layer(Tensor, Module):
     def variables(self, trainable: bool | None = True) -> TensorList[Variable]:
         """The Variables that the layer made; None takes the trainable ones and the others."""
         return TensorList(v for v in self._owned if trainable in (None, v.trainable))
+
+    def _mode(self, deterministic: Any) -> Any:
+        """Whether to act as outside training: if the argument says so, or the graph does."""
+        shared = current_graph().deterministic
+        if shared is None and deterministic is None:
+            raise TypeError(
+                f"{type(self).__name__} needs deterministic=, a bool or a tensor that is false in "
+                f"training ({caller()})."
+            )
+        if shared is None or deterministic is None:
+            return deterministic if shared is None else shared
+        return shared | as_tensor(deterministic).astype(bool)
 
     def _expect(self, x: Any, layout: str) -> Tensor:
         """`x` as a tensor, if it has the axes that `layout` lists."""

@@ -53,8 +53,10 @@ class Embedding(Layer):
 class Dropout(Layer):
     """Zeroes each element with probability `p` and rescales the rest, unless `deterministic`."""
 
-    def forward(self, x: Any, p: Any, deterministic: Any, seed: int | None = None) -> T.Tensor:
+    def forward(
+        self, x: Any, p: Any, deterministic: Any = None, seed: int | None = None
+    ) -> T.Tensor:
         if not isinstance(p, T.Tensor) and not 0 <= p < 1:
             raise ValueError(f"Dropout's p is the share to drop, from 0 to below 1; not {p}.")
         self.mask = T.random.bernoulli(1 - p, T.shape(x), seed=seed)
-        return T.where(deterministic, x, T.where(self.mask, x / (1 - p), 0))
+        return T.where(self._mode(deterministic), x, T.where(self.mask, x / (1 - p), 0))

@@ -21,7 +21,7 @@ class BatchNormalization(Layer):
         self,
         x: Any,
         axis: Any,
-        deterministic: Any,
+        deterministic: Any = None,
         const: float = 1e-3,
         beta_1: float = 0.99,
         beta_2: float = 0.99,
@@ -30,7 +30,7 @@ class BatchNormalization(Layer):
         trainable_W: bool = True,
         trainable_b: bool = True,
     ) -> T.Tensor:
-        x = as_tensor(x)
+        x, deterministic = as_tensor(x), self._mode(deterministic)
         kept = np.arange(x.ndim)[np.atleast_1d(axis).astype(int)]
         pooled = tuple(i for i in range(x.ndim) if i not in kept)
         shape = [1 if i in pooled else n for i, n in enumerate(x.shape)]

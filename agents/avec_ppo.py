@@ -1,0 +1,19 @@
+"""AVEC-PPO: PPO whose critic fits the variance of its residuals (Flet-Berliac et al. 2021)."""
+
+import symgraph.tensor as T
+from agents import PPO, Declaration
+from symgraph.nn import optimizers
+
+
+class AVECPPO(PPO):
+    """The critic minimises Var(G − V), and `value` includes the mean residual."""
+
+    def declare(self, g: Declaration) -> None:
+        super().declare(g)
+        offset = T.Variable(0.0, "value_offset")
+        g.replace("value", g["value"] + T.stop_gradient(offset))
+        bias = g.mean(g["returns"] - g["value"])
+        g.replace("value_loss", g.copy(g["value_loss"], {g["returns"]: g["returns"] - bias}))
+        # One plain step of size 1 on this adds the rollout's mean residual to the offset.
+        exactly = {"optimizer": optimizers.SGD, "learning_rate": 1.0, "clip_norm": None}
+        g.minimize(-offset * T.stop_gradient(bias), name="offset", once=True, **exactly)

@@ -1,0 +1,38 @@
+"""Learning through time: memory that is computed again along each sequence of a batch."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import symgraph as sg
+import symgraph.tensor as T
+from agents.runtime.acting import restarted
+from agents.runtime.declaration import Declaration
+from agents.runtime.transition import by_row, by_time
+
+
+def unrolled(g: Declaration, remembered: Mapping[str, T.Tensor], readers: Any) -> dict[Any, Any]:
+    """For each learned memory that `readers` read, its value at each row under today's weights.
+
+    Only the first row of a sequence keeps the stored value.
+    """
+    read = set(sg.ancestors(readers))
+    new = {name: x for name, x in remembered.items() if g._memory[name] in read}
+    new = {name: x for name, x in new.items() if sg.trained_by(x)}
+    if not new:
+        return {}
+    old = {name: g._memory[name] for name in new}
+    # What does not depend on the memory is computed for all rows at once, outside the loop.
+    inside, outside = set(old.values()), {}
+    for node in sg.ancestors(new):
+        if not inside.isdisjoint(node.inputs):
+            inside.add(node)
+            outside |= {x: x for x in node.inputs if x not in inside and x.shape[:1] == (None,)}
+
+    def step(state: dict[str, T.Tensor], ended: T.Tensor, *rows: T.Tensor) -> Any:
+        given = {old[name]: x for name, x in state.items()} | dict(zip(outside, rows, strict=True))
+        return restarted(sg.clone(new, given), ended), state
+
+    lanes, ended = T.shape(g._lanes)[0], g._fields["terminated"] | g._fields["truncated"]
+    first = {name: by_time(x, lanes)[0] for name, x in old.items()}
+    states = T.scan(step, first, [by_time(x, lanes) for x in (ended, *outside)])[1]
+    return {old[name]: by_row(x, ended) for name, x in states.items()}

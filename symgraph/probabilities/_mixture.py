@@ -1,0 +1,47 @@
+"""Mixtures of distributions over vectors."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import symgraph.tensor as T
+from symgraph.probabilities._base import Distribution
+from symgraph.probabilities._discrete import Categorical
+
+
+class Mixture(Distribution):
+    """A draw from `components[k]`, where k has the probabilities `softmax(logits)`."""
+
+    def __init__(self, components: Sequence[Distribution], *, logits: Any) -> None:
+        self.components, self.choice = list(components), Categorical(logits=logits)
+        if self.choice.logits.shape[-1] != len(self.components):
+            raise ValueError(
+                f"{len(self.components)} components need as many logits, not "
+                f"{self.choice.logits.shape}."
+            )
+
+    def sample(self) -> T.Tensor:
+        return self._pick(self.choice.sample(), [x.sample() for x in self.components])
+
+    def log_prob(self, x: Any) -> T.Tensor:
+        each = T.stack([component.log_prob(x) for component in self.components], -1)
+        return T.logsumexp(self.choice.log_probabilities + each, -1)
+
+    def entropy(self) -> T.Tensor:
+        """An unbiased estimate from one draw of each component, for want of a closed form."""
+        return -self._average([self.log_prob(x.sample()) for x in self.components])
+
+    def mode(self) -> T.Tensor:
+        """The mode of the likeliest component."""
+        return self._pick(self.choice.mode(), [x.mode() for x in self.components])
+
+    def kl(self, other: "Mixture") -> T.Tensor:
+        """An upper bound, which pairs the components in order. It is 0 for equal mixtures."""
+        self._same_family(other, Mixture)
+        pairs = zip(self.components, other.components, strict=True)
+        return self.choice.kl(other.choice) + self._average([p.kl(q) for p, q in pairs])
+
+    def _average(self, values: list[T.Tensor]) -> T.Tensor:
+        return (self.choice.probabilities * T.stack(values, -1)).sum(-1)
+
+    def _pick(self, index: T.Tensor, values: list[T.Tensor]) -> T.Tensor:
+        return (T.one_hot(index, len(values))[..., None, :] * T.stack(values, -1)).sum(-1)
