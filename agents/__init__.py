@@ -35,6 +35,10 @@ from agents.td3 import TD3
 from agents.sac import SAC
 from agents.dads import DADS
 from agents.adversarial_imitation import AdversarialImitation
+from agents.experiments.comparison import Comparison, compare
+from agents.experiments.film import film
+from agents.experiments.policy_export import export
+from agents.experiments.tuning import tune
 
 # isort: on
 
@@ -54,6 +58,7 @@ __all__ = [
     "AdversarialImitation",
     "Agent",
     "CheckpointError",
+    "Comparison",
     "Critic",
     "Declaration",
     "DivergenceError",
@@ -72,11 +77,15 @@ __all__ = [
     "Team",
     "TensorBoard",
     "Writer",
+    "compare",
     "envs",
+    "export",
+    "film",
     "from_config",
     "load",
     "option",
     "parts",
     "read_demonstrations",
     "schedules",
+    "tune",
 ]

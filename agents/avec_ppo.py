@@ -15,5 +15,5 @@ class AVECPPO(PPO):
         bias = g.mean(g["returns"] - g["value"])
         g.replace("value_loss", g.copy(g["value_loss"], {g["returns"]: g["returns"] - bias}))
         # One plain step of size 1 on this adds the rollout's mean residual to the offset.
-        exactly = {"optimizer": optimizers.SGD, "learning_rate": 1.0, "clip_norm": None}
-        g.minimize(-offset * T.stop_gradient(bias), name="offset", once=True, **exactly)
+        loss, sgd = -offset * T.stop_gradient(bias), optimizers.SGD
+        g.minimize(loss, name="offset", once=True, optimizer=sgd, learning_rate=1.0, clip_norm=None)

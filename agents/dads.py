@@ -69,7 +69,7 @@ class DADS(SAC):
         g.watch("skill_reward")
 
     def with_skill(self, skill: Any) -> dict[str, np.ndarray]:
-        """The `state` for `act` that holds it to a skill, or to one for each row, for an episode."""
+        """The `state` for `act` that holds a skill, or one for each row, for an episode."""
         skills = np.atleast_2d(np.asarray(skill, "float32"))
         if skills.shape[1:] != (self.config.skill_size,):
             raise ValueError(

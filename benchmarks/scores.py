@@ -1,55 +1,161 @@
-"""Train each preset on several seeds, and score it on 100 episodes of the real Gymnasium env.
+"""Train presets on five seeds, and score each on 100 episodes of the real Gymnasium env.
 
-    python benchmarks/scores.py [--only PPO:CartPole-v1 ...] [--seeds 3]
+    python benchmarks/scores.py [--only PPO:CartPole-v1 SAC ...] [--again]
 
-It prints a Markdown table, and exits with 1 if a median misses its gate.
+Each cell's result goes to benchmarks/results/scores.json as soon as it is there, and a later run
+skips the cells whose preset has not changed. The table in docs/scores.md is then written anew. The
+exit status is 1 if a median misses its gate. `--tune` takes other seeds, and records nothing.
 """
 
 import argparse
+import json
 import statistics
 import sys
 import time
+from typing import Any
+
+from report import RESULTS, fill
 
 import agents
+from agents.runtime.presets import find_preset
 
-GATES = {
-    "REINFORCE:CartPole-v1": 475,
-    "A2C:CartPole-v1": 475,
-    "PPO:CartPole-v1": 475,
-    "DQN:CartPole-v1": 475,
-    "PPO:Pendulum-v1": -200,
-    "DDPG:Pendulum-v1": -200,
+SEEDS, TUNING_SEEDS = range(100, 105), range(3)
+CLASSIC = "PPO", "A2C", "TRPO", "DQN", "DDPG", "TD3", "SAC"
+# RL Baselines3 Zoo's benchmark.md (commit 22e3ff2): a run's score, and its thousands of steps.
+ZOO = {
+    "CartPole-v1": [(500, 100), (500, 500), (500, 100), (500, 50), None, None, None],
+    "Acrobot-v1": [(-74, 1000), (-83, 500), (-83, 100), (-77, 100), None, None, None],
+    "MountainCar-v0": [(-110, 1000), (-111, 1000), (-107, 100), (-101, 120), None, None, None],
+    "Pendulum-v1": [
+        (-172, 100),
+        (-163, 1000),
+        (-175, 100),
+        None,
+        (-152, 20),
+        (-152, 20),
+        (-157, 20),
+    ],
+    "MountainCarContinuous-v0": [
+        (88, 20),
+        (91, 100),
+        (92, 50),
+        None,
+        (94, 300),
+        (93, 300),
+        (95, 50),
+    ],
+    "LunarLander-v3": [(242, 1000), (156, 200), (133, 200), (154, 100), None, None, None],
+    "Hopper-v5": [(2410, 1000), (734, 1000), (3618, 1000), None, None, (3606, 1000), (2326, 1000)],
 }
-FIRST_SEED = 100  # lower seeds were used to choose the presets
+CELLS: dict[str, Any] = {
+    f"{name}:{env}": zoo
+    for env, row in ZOO.items()
+    for name, zoo in zip(CLASSIC, row, strict=True)
+    if zoo
+} | dict.fromkeys(
+    [
+        "REINFORCE:CartPole-v1",
+        "AVECPPO:CartPole-v1",
+        "MomentA2C:CartPole-v1",
+        "PPO:Blackjack-v1",
+        "PPO:Taxi-v4",
+        "PPO:InvertedPendulum-v5",
+    ]
+)
+GATES = {
+    "CartPole-v1": 475,
+    "Acrobot-v1": -90,
+    "MountainCar-v0": -120,
+    "Pendulum-v1": -200,
+    "MountainCarContinuous-v0": 85,
+    "PPO:LunarLander-v3": 200,
+    "PPO:Hopper-v5": 2000,
+    "Blackjack-v1": -0.1,
+    "Taxi-v4": 7,
+    "InvertedPendulum-v5": 950,
+}
+
+
+def preset(cell: str) -> dict[str, Any]:
+    name, env = cell.split(":")
+    return find_preset(getattr(agents, name), env) or {}
+
+
+def measure(cell: str, seeds: range, options: dict[str, Any]) -> dict[str, Any]:
+    name, env = cell.split(":")
+    started = time.perf_counter()
+    population = agents.Population(getattr(agents, name), env, seeds, **options)
+    population.fit(progress=False)
+    seconds = time.perf_counter() - started
+    episodes = 5000 if env == "Blackjack-v1" else 100  # a hand's return is mostly luck
+    scores = [round(x.mean, 3) for x in population.evaluate(episodes)]
+    return {
+        "scores": scores,
+        "steps": population.steps,
+        "seconds": round(seconds),
+        "options": options,
+    }
+
+
+def row(cell: str, result: dict[str, Any] | None) -> tuple[str, bool]:
+    """A line of the table, and whether the cell misses its gate."""
+    (name, env), zoo = cell.split(":"), CELLS[cell]
+    gate, theirs = GATES.get(cell, GATES.get(env)), f"{zoo[0]} ({zoo[1]:,}k)" if zoo else ""
+    if result is None:
+        return f"| {env} | {name} | not measured | | | | {theirs} | |", gate is not None
+    scores, digits = result["scores"], ".3f" if env == "Blackjack-v1" else ".1f"
+    median = statistics.median(scores)
+    missed = gate is not None and not median >= gate
+    verdict = "" if gate is None else f"{gate}, {'**missed**' if missed else 'met'}"
+    spread = f"{min(scores):{digits}} to {max(scores):{digits}}"
+    cells = (
+        env,
+        name,
+        f"{median:{digits}}",
+        spread,
+        f"{result['steps']:,}",
+        result["seconds"],
+        theirs,
+        verdict,
+    )
+    return f"| {' | '.join(map(str, cells))} |", missed
+
+
+def recorded() -> dict[str, Any]:
+    path = RESULTS / "scores.json"
+    results = json.loads(path.read_text()) if path.exists() else {}
+    return {
+        cell: x for cell, x in results.items() if cell in CELLS and x["options"] == preset(cell)
+    }
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--only", nargs="+", choices=GATES, default=list(GATES))
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
-    parser.add_argument("--loop", choices=["compiled", "host"], default="compiled")
-    args = parser.parse_args()
-    print("| Agent | Env | Steps | Median | Each seed | Gate | Seconds a seed |")
-    print("|---|---|---|---|---|---|---|")
-    missed = False
-    for pair in args.only:
-        name, env = pair.split(":")
-        scores, seconds = [], []
-        for seed in range(args.first_seed, args.first_seed + args.seeds):
-            started = time.perf_counter()
-            agent = getattr(agents, name)(env, seed, preset=True, loop=args.loop)
-            agent.fit(progress=False)
-            seconds.append(time.perf_counter() - started)
-            scores.append(agent.evaluate(100).mean)
-        median = statistics.median(scores)
-        missed |= median < GATES[pair]
-        gate = f"{GATES[pair]}, {'met' if median >= GATES[pair] else 'MISSED'}"
-        each = ", ".join(f"{score:.0f}" for score in scores)
-        print(
-            f"| {name} | {env} | {agent.steps:,} | {median:.0f} | {each} | {gate} | "
-            f"{statistics.median(seconds):.0f} |",
-            flush=True,
+    parser.add_argument("--only", nargs="*", help="cells, algorithms or envs; by default all")
+    parser.add_argument("--again", action="store_true", help="measure recorded cells anew")
+    parser.add_argument("--tune", nargs="*", metavar="OPTION=VALUE")
+    args, missed = parser.parse_args(), False
+    for cell in CELLS:
+        if args.only is not None and not {cell, *cell.split(":")} & set(args.only):
+            continue
+        if args.tune is not None:
+            changes = dict(item.split("=") for item in args.tune)
+            result = measure(cell, TUNING_SEEDS, preset(cell) | changes)
+        elif args.again or not (result := recorded().get(cell)):
+            result = measure(cell, SEEDS, preset(cell))
+            lines = (
+                f"{json.dumps(k)}: {json.dumps(x)}"
+                for k, x in sorted((recorded() | {cell: result}).items())
+            )
+            (RESULTS / "scores.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+        print(row(cell, result)[0], *args.tune or (), flush=True)
+        missed |= row(cell, result)[1]
+    if args.tune is None:
+        head = "| Env | Agent | Median | Range | Steps | Seconds | The zoo (its steps) | Gate |"
+        fill(
+            "scores",
+            "scores",
+            [head, "|---" * 8 + "|", *(row(x, recorded().get(x))[0] for x in CELLS)],
         )
     return int(missed)
 

@@ -27,7 +27,7 @@ def read_mask(info: Mapping[str, Any], width: int, name: str, *, ended: bool = F
         return np.ones(width, "int8")
     given = info.get(MASK, ())
     parts = given if isinstance(given, tuple) else [given]  # Gymnasium's form for a MultiDiscrete
-    mask = np.concatenate([np.ravel(x) for x in parts] or [[]])
+    mask = np.concatenate([np.ravel(x) for x in parts] or [np.zeros(0)])
     if mask.size != width:
         raise EnvError(f"{name} gave {mask.size} entries as info[{MASK!r}], for {width} actions.")
     return (mask != 0).astype("int8")

@@ -1,1 +1,1 @@
-"""The command line, and the presets. Private: the flags are the public interface."""
+"""The tools around an experiment: the command line, presets, comparing, tuning and export."""

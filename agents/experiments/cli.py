@@ -8,16 +8,19 @@ from typing import Any
 
 import symgraph as sg
 from agents.envs import EnvError
-from agents.experiments import graph, train
+from agents.experiments.verbs import compare, evaluate, export, graph, record, train, tune
 from agents.runtime.training import DivergenceError
 
-_VERBS: dict[str, Any] = {"train": train, "graph": graph}
+_VERBS: dict[str, Any] = {
+    verb.__name__.rpartition(".")[2]: verb
+    for verb in (train, evaluate, compare, tune, record, export, graph)
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status: 2 for bad input, 1 for a run that failed."""
     arguments = list(sys.argv[1:] if argv is None else argv)
-    verbs = "\n".join(f"  {name:8}{verb.__doc__.splitlines()[0]}" for name, verb in _VERBS.items())
+    verbs = "\n".join(f"  {name:10}{verb.__doc__.splitlines()[0]}" for name, verb in _VERBS.items())
     parser = argparse.ArgumentParser(
         prog="symgraph",
         description="Reinforcement-learning agents that are symbolic graphs.",

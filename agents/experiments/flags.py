@@ -11,19 +11,65 @@ from agents.envs.source import find_spec
 from agents.runtime import catalogue
 from agents.runtime.options import describe
 from agents.runtime.presets import find_preset
+from agents.runtime.saving import load
 from agents.runtime.settings import parse_mapping, read_config
 
 
-class Parser(argparse.ArgumentParser):
-    """The arguments that name an agent. A verb adds its own, and calls `read`."""
+class Verb(argparse.ArgumentParser):
+    """A verb's arguments. Bad ones raise ValueError."""
+
+    def __init__(self, verb: str, description: str | None, **how: Any) -> None:
+        super().__init__(f"symgraph {verb}", description=description, allow_abbrev=False, **how)
+
+    def error(self, message: str) -> NoReturn:
+        raise ValueError(message)
+
+    def parse(self, argv: Sequence[str]) -> argparse.Namespace:
+        """The arguments. A flag may have any letter case, and `_` for `-`."""
+        args, unknown = self.parse_known_args([_canonical(word) for word in argv])
+        if unknown:
+            flag = unknown[0].partition("=")[0]
+            raise ValueError(
+                f"There is no flag {flag}. {sg.suggest(flag, self._option_string_actions)}"
+            )
+        return args
+
+
+class RunParser(Verb):
+    """The arguments that name a saved agent. A verb adds its own, and calls `read`."""
+
+    def __init__(self, verb: str, description: str | None) -> None:
+        super().__init__(verb, description)
+        self.add_argument("run", metavar="RUN", help="a run's folder, or a checkpoint's")
+        self.add_argument("--env", metavar="ENV", help="a Gymnasium id; default: the run's")
+        self.add_argument("--algorithm", metavar="MODULE:CLASS", help="if it is one of your own")
+
+    def read(self, argv: Sequence[str]) -> tuple[argparse.Namespace, Any]:
+        """The arguments, and the loaded agent."""
+        args = self.parse(argv)
+        look_here(args.env, args.algorithm)
+        return args, load(args.run, args.env, algorithm=args.algorithm)
+
+
+def look_here(*names: object) -> None:
+    """Let `module:Name` find a module in the working folder, as a console script would not."""
+    if any(":" in str(name) for name in names) and os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+
+
+class Parser(Verb):
+    """The arguments that name a new agent. A verb adds its own, and calls `read`.
+
+    Attributes:
+        given: After `read`, the keys of the config that came from no preset.
+    """
 
     def __init__(self, verb: str, description: str | None) -> None:
         super().__init__(
-            prog=f"symgraph {verb}",
+            verb,
+            description,
             usage="%(prog)s ALGORITHM ENV [flags]",
-            description=description,
             epilog=f"`symgraph {verb} ALGORITHM --help` lists the algorithm's options too.",
-            allow_abbrev=False,
         )
         self.add_argument(
             "algorithm",
@@ -40,17 +86,12 @@ class Parser(argparse.ArgumentParser):
             "--no-preset", action="store_true", help="do not start from the env's tuned options"
         )
 
-    def error(self, message: str) -> NoReturn:
-        raise ValueError(message)
-
     def read(
         self,
         argv: Sequence[str],
         saved: Callable[[argparse.Namespace], dict[str, Any]] | None = None,
     ) -> tuple[argparse.Namespace, dict[str, Any]]:
-        """The verb's own arguments, and the config that the preset, `saved`, the file and the flags
-        make.
-        """
+        """The verb's arguments, and the config from the preset, `saved`, the file and the flags."""
         argv = [_canonical(word) for word in argv]
         leading = next((i for i, word in enumerate(argv) if word.startswith("-")), len(argv))
         first = self.parse_known_args([word for word in argv if word not in ("-h", "--help")])[0]
@@ -58,8 +99,7 @@ class Parser(argparse.ArgumentParser):
             read_config(first.config) if first.config else {}
         )
         config |= dict(zip(("algorithm", "env"), argv[:leading], strict=False))
-        if any(":" in str(config.get(key)) for key in ("algorithm", "env")):
-            sys.path.append(os.getcwd())  # a console script does not look here by itself
+        look_here(config.get("algorithm"), config.get("env"))
         algorithm = (
             catalogue.find_algorithm(str(config["algorithm"])) if "algorithm" in config else None
         )
@@ -84,6 +124,7 @@ class Parser(argparse.ArgumentParser):
             config["env_kwargs"] = parse_mapping(config["env_kwargs"])
         wanted = not args.no_preset and config.get("preset") is None
         tuned = find_preset(algorithm, find_spec(str(config["env"])).id) if wanted else None
+        self.given = set(config)
         return args, (tuned or {}) | config
 
     def _add_options(self, algorithm: Any) -> list[str]:
@@ -95,7 +136,7 @@ class Parser(argparse.ArgumentParser):
             if about.kinds[0] is bool:
                 how = {"nargs": "?", "const": True, "metavar": "BOOL"}
             elif isinstance(about.default, tuple) or name.endswith("_arch"):
-                how = {"nargs": "*", "metavar": "N", "action": _Joined}
+                how = {"nargs": "*", "metavar": "X", "action": _Joined}
             text = f"{about.help} {about.choices}Default: {about.default}.".replace("%", "%%")
             group.add_argument(f"--{name.replace('_', '-')}", dest=name, help=text, **how)
             names.append(name)

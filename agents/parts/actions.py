@@ -149,7 +149,8 @@ class Relaxation:
 
     def log_choices(self, mask: T.Tensor | None = None) -> Any:
         """The entropy of uniform legal values for all discrete elements."""
-        legal, total = Columns(mask), 0.0
+        legal = Columns(mask)
+        total: Any = 0.0
         for leaf, n in self._groups:
             if mask is not None and leaf.is_categorical:
                 total = total + T.log(T.maximum(legal.take(n).sum(-1), 1))

@@ -62,7 +62,8 @@ class Replay:
     def add(self, batch: Batch, *, n_envs: int | None = None) -> sg.Step:
         """The Step that stores a batch of at most `capacity` rows over the oldest ones."""
         count, n_envs = T.shape(next(iter(batch.values())))[0], n_envs or self._n_envs
-        values, updates = dict(batch), {}
+        values = dict(batch)
+        updates: dict[T.Variable, T.Tensor] = {}
         for key, ring in self._rings.items():
             frames = [batch[key][:, None], batch[f"next_{key}"][:, None]]
             stacked = [batch[f"memory.{key}"]] if f"memory.{key}" in batch else []

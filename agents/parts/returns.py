@@ -29,7 +29,7 @@ def lambda_returns(
     gamma: Any,
     trace: Any,
 ) -> T.Tensor:
-    """G_t = r + γ (1 − d) [(1 − λ) V(next) + λ G_{t+1}], where λ is `trace` (Peng and Williams 1996).
+    """G_t = r + γ (1 − d) [(1 − λ) V(next) + λ G_{t+1}], with λ as `trace` (Peng's Q(λ)).
 
     At an episode's end and at the last step λ is 0, so λ = 1 gives n-step returns.
     """

@@ -213,7 +213,7 @@ class Agent:
     ) -> float:
         """Fit the policy to recorded actions with Adam, and return the last loss.
 
-        `demonstrations` is a demonstration file or a dict of its arrays; `obs` and `action` suffice.
+        `demonstrations` is a file or a dict of its arrays; `obs` and `action` suffice.
         """
         sizes = count("updates", updates), count("batch_size", batch_size)
         return offline.imitate(self._core, demonstrations, *sizes, learning_rate)

@@ -35,3 +35,7 @@ class Body(NamedTuple):
     moving: Updates  # what layers registered, as batch norm does
     before: Updates  # from each round's transitions, before learning from them
     after: Updates  # and afterwards
+
+    def copy(self) -> "Body":
+        """The same tensors in lists and dicts of its own."""
+        return Body(*(part.copy() for part in self))  # type: ignore[attr-defined]

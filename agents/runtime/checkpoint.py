@@ -57,17 +57,22 @@ def write(folder: Path, manifest: dict[str, Any], arrays: dict[str, np.ndarray])
     except OSError:
         path.unlink(missing_ok=True)
         raise
+    tidy(folder, path.name)
+
+
+def tidy(folder: Path, keep: str) -> None:
+    """Delete our own files of earlier and of unfinished checkpoints."""
     for stale in folder.iterdir():
-        if _OURS.fullmatch(stale.name) and stale != path:
+        if _OURS.fullmatch(stale.name) and stale.name != keep:
             stale.unlink(missing_ok=True)
 
 
-def replace_file(path: Path, text: str) -> None:
-    """Write a text file so that it is never seen half written."""
+def replace_file(path: Path, content: str | bytes) -> None:
+    """Write a file so that it is never seen half written."""
     draft = path.with_name(f"symgraph-{uuid.uuid4().hex}.tmp")
     try:
-        with open(draft, "w", encoding="utf-8", newline="") as file:
-            file.write(text)
+        with open(draft, "wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, path)

@@ -137,7 +137,7 @@ class Core:
                 yield draft
                 draft._collect_updates()
             self.g = copy.copy(draft)  # whatever is done to the draft later does not reach it
-            self.g._body = draft._body._make(map(copy.copy, draft._body))
+            self.g._body = draft._body.copy()
             self._derive()
             state.carry_over(self.graph, old)
         except BaseException:

@@ -15,7 +15,7 @@ from agents.parts.storage import check_room
 
 
 def read_demonstrations(source: Any) -> dict[str, np.ndarray]:
-    """The checked arrays of a demonstration file or of a dict, with flat names like `obs.position`."""
+    """The checked arrays of a file or of a dict, with flat names like `obs.position`."""
     if isinstance(source, str | os.PathLike):
         source = _read_file(source)
     if not isinstance(source, Mapping):
@@ -70,7 +70,7 @@ def _earlier(obs: np.ndarray, starts: np.ndarray, count: int) -> np.ndarray:
 
 
 def _flat(nest: Mapping[Any, Any], prefix: str) -> dict[str, np.ndarray]:
-    found = {}
+    found: dict[str, np.ndarray] = {}
     for key, value in nest.items():
         if isinstance(value, Mapping | tuple):
             items = value if isinstance(value, Mapping) else dict(enumerate(value))

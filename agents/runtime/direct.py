@@ -181,7 +181,8 @@ def as_mask(mask: Any, rows: int, width: int) -> np.ndarray:
         raise ValueError("action_mask= is for envs with a mask in info, and this agent's has none.")
     if mask is None:
         warnings.warn(
-            'This env masks its actions. Without action_mask=info["action_mask"], all count as legal.',
+            "This env masks its actions. Pass action_mask=info['action_mask']; without it, all "
+            "count as legal.",
             stacklevel=3,
         )
         return np.ones((rows, width), "int8")

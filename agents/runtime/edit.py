@@ -1,9 +1,6 @@
 """A draft of an agent's Declaration."""
 
-import copy
-
 import symgraph as sg
-from agents.runtime.body import Body
 from agents.runtime.declaration import Declaration, EditError
 
 
@@ -12,7 +9,7 @@ class Edit(Declaration):
 
     def __init__(self, original: Declaration) -> None:
         vars(self).update(vars(original))
-        self._body = Body._make(map(copy.copy, original._body))
+        self._body = original._body.copy()
         self._fields, self._memory = dict(original._fields), dict(original._memory)
         self._edits = list(original._edits)
         self._open = True

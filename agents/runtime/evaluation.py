@@ -155,7 +155,7 @@ def _play(
             for i in range(envs.count):
                 running[i] = [] if start[i] else running[i]
                 running[i].append([x[i] for x in fields])
-        for i in np.flatnonzero((ended | cut) & (left > 0)):
+        for i in np.flatnonzero((ended | cut) & (left > 0)).tolist():
             if rows is not None:
                 rows += running[i]
             found.append((scores[i], lengths[i]))

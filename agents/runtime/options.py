@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import decimal
-import functools
 import math
 import numbers
 import os
 import re
 import types
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sized
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -111,7 +110,7 @@ class Option(NamedTuple):
             items = re.findall(r"[^\s,()\[\]]+", value) if word is not None else value
             if isinstance(items, Mapping):
                 raise ValueError(f"it takes a list of numbers, not {value!r}.")
-            if np.iterable(items) and len(items) > _LONGEST:
+            if isinstance(items, Sized) and len(items) > _LONGEST:
                 raise ValueError(f"it takes at most {_LONGEST} items.")
             item = self._replace(type=typing.get_args(kind)[0])
             return tuple(item._convert(x) for x in (items if np.iterable(items) else [items]))
@@ -159,7 +158,6 @@ class Option(NamedTuple):
         return value
 
 
-@functools.lru_cache(256)
 def describe(config: type, *, fixed: bool = False) -> dict[str, Option]:
     """The options of a Config class, by name; with `fixed`, also those that it does not offer."""
     for parent in reversed(config.__mro__[:-1]):

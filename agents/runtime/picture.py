@@ -14,7 +14,7 @@ def draw(core: Core, depth: int) -> sg.Drawing:
     ends = {f"minimize {x.name}": x.loss for x in body.objectives} | {"act": body.acting}
     used = set(sg.ancestors((ends, body.added)))
     names = {name: x for name, x in body.named.items() if not used.isdisjoint(leaves_of(x))}
-    notes = {x: _NOTES[x.op] for x in used if x.op in _NOTES}  # type: ignore[index]
+    notes = {x: _NOTES[x.op] for x in used if x.op in _NOTES}
     return sg.draw(
         [x for x, _ in body.added],
         names=names,

@@ -87,6 +87,11 @@ class Population(Generic[_Agent]):
         return self._template.compilations
 
     @property
+    def histories(self) -> list[History]:
+        """Each member's metrics."""
+        return [record.history for record in self._records]
+
+    @property
     def diverged(self) -> dict[int, str]:
         """For each member that has diverged, by index, what was not finite."""
         return {i: record.diverged for i, record in enumerate(self._records) if record.diverged}
@@ -120,7 +125,7 @@ class Population(Generic[_Agent]):
             warnings.warn(
                 f"Member {i} (seed {self.seeds[i]}) diverged: {self.diverged[i]}.", stacklevel=2
             )
-        return [record.history for record in self._records]
+        return self.histories
 
     def evaluate(
         self, episodes: int = 100, env: Any = None, seed: int = 0, deterministic: bool = True

@@ -22,7 +22,8 @@ def unrolled(g: Declaration, remembered: Mapping[str, T.Tensor], readers: Any) -
         return {}
     old = {name: g._memory[name] for name in new}
     # What does not depend on the memory is computed for all rows at once, outside the loop.
-    inside, outside = set(old.values()), {}
+    inside = set(old.values())
+    outside: dict[T.Tensor, T.Tensor] = {}
     for node in sg.ancestors(new):
         if not inside.isdisjoint(node.inputs):
             inside.add(node)

@@ -1,10 +1,12 @@
 """A run's folder: `config.json`, `metrics.csv`, `checkpoint/` and `summary.json`."""
 
+import contextlib
 import csv
 import io
 import json
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
@@ -37,14 +39,10 @@ class RunFolder:
         self._columns = ["step", "episodes", "episode_return", "episode_length"]
 
     def __enter__(self) -> Self:
-        self.path.mkdir(parents=True, exist_ok=True)
-        self._lock = open(self.path / ".lock", "a")
-        try:
-            _acquire(self._lock, self.path)
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(locked(self.path))
             self._check_owner()
-        except BaseException:
-            self._lock.close()
-            raise
+            self._lock = stack.pop_all()
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -89,6 +87,22 @@ class RunFolder:
             f"{self.path} holds another run. Choose a new folder, or load that run's agent to "
             f"continue it."
         )
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Make the folder, and keep other runs from writing to it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with open(folder / ".lock", "a") as file:
+        _acquire(file, folder)
+        yield
+
+
+def read_metrics(path: Path) -> list[dict[str, float]]:
+    """The whole rows of a `metrics.csv`."""
+    text = path.read_bytes().decode()
+    rows = csv.DictReader(io.StringIO(text[: text.rfind("\n") + 1], newline=""))
+    return [{name: float(value) for name, value in row.items() if value} for row in rows]
 
 
 def _acquire(file: Any, folder: Path) -> None:

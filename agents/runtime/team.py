@@ -119,7 +119,9 @@ class Team(Mapping[str, Agent]):
                 for name, row in rows.items():
                     found[name] += [row["episode"]] if "episode" in row else []
         return {
-            name: Evaluation(*map(np.array, zip(*x, strict=True))) for name, x in found.items() if x
+            name: Evaluation(np.array(x)[:, 0], np.array(x, int)[:, 1])
+            for name, x in found.items()
+            if x
         }
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -137,7 +139,7 @@ class Team(Mapping[str, Agent]):
             yield Path(path, f"{i}-" + re.sub(r"[^\w-]", "_", str(name))), agent
 
     def _play(self, seed: int | None, deterministic: bool | None, episodes: float = np.inf) -> Any:
-        """For each step, the row of each actor that took part. With no `deterministic` it explores."""
+        """For each step, the row of each actor in it. With no `deterministic` it explores."""
         with contextlib.closing(self._make()) as env:
             while (episodes := episodes - 1) >= 0:
                 (obs, infos), seed, length = env.reset(seed=seed), None, 0

@@ -169,7 +169,8 @@ def _segment(a: Box, b: Box, layout: Layout) -> str:
     """From one column's box to the next one's, with an arrowhead unless that is a bend."""
     leave, enter, end = layout.spans[a.column][1], layout.spans[b.column][0], b.x - b.width / 2
     middle = (leave + enter) / 2
-    way = f"M{a.x + a.width / 2:.0f},{a.y:.0f}H{leave:.0f}C{middle:.0f},{a.y:.0f} {middle:.0f},{b.y:.0f} {enter:.0f},{b.y:.0f}H{end:.0f}"
+    way = f"M{a.x + a.width / 2:.0f},{a.y:.0f}H{leave:.0f}C{middle:.0f},{a.y:.0f} "
+    way += f"{middle:.0f},{b.y:.0f} {enter:.0f},{b.y:.0f}H{end:.0f}"
     head = "l-5,-3m5,3l-5,3" if b.text else ""
     return f'<path d="{way}{head}" fill="none" stroke="#7a8794"/>'
 

@@ -1,0 +1,197 @@
+"""Comparing groups of runs, with the statistics of Agarwal et al. (2021)."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from agents.parts.extras import require
+from agents.runtime.agent import Agent
+from agents.runtime.history import History
+from agents.runtime.population import Population
+from agents.runtime.run_folder import read_metrics
+
+_RESAMPLES = 2000
+
+
+class Interval(NamedTuple):
+    """An estimate, and its 95% percentile-bootstrap interval over runs."""
+
+    value: float
+    low: float
+    high: float
+
+
+class _Run(NamedTuple):
+    history: History
+    score: float | None
+    config: dict[str, Any]
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """What `compare` gives. Print it for the table.
+
+    Attributes:
+        scores: For each group, the score of each run.
+        histories: For each group, the metrics of each run.
+        measure: What the scores are.
+    """
+
+    scores: dict[str, np.ndarray]
+    histories: dict[str, list[History]]
+    measure: str
+
+    def iqm(self, name: str) -> Interval:
+        """A group's interquartile mean: that of the middle half of its runs."""
+        return _bootstrap(interquartile_mean, self.scores[name])
+
+    def improvement(self, name: str, over: str) -> Interval:
+        """The probability that a run of one group beats a run of the other; a tie is half."""
+
+        def wins(a: np.ndarray, b: np.ndarray) -> Any:
+            return np.mean([(1 + np.sign(x[..., None] - b)).mean(-1) / 2 for x in a.T], 0)
+
+        return _bootstrap(wins, self.scores[name], self.scores[over])
+
+    def plot(self, metric: str = "episode_return", *, ax: Any = None) -> Any:
+        """Draw each group's interquartile mean and its interval, and return the axes."""
+        pyplot = require("matplotlib.pyplot", "plot")
+        ax = ax or pyplot.subplots(figsize=(7, 4), layout="constrained")[1]
+        lines, labels = [], []
+        for name, histories in self.histories.items():
+            known = [(h["step"], h[metric], np.isfinite(h[metric])) for h in histories]
+            curves = [(step[good], x[good]) for step, x, good in known if good.any()]
+            if not curves:
+                raise ValueError(f"{name} has no {metric} to draw.")
+            steps = np.linspace(max(x[0] for x, _ in curves), min(x[-1] for x, _ in curves), 100)
+            columns = np.array([np.interp(steps, *curve) for curve in curves]).T
+            middle, low, high = np.array([_bootstrap(interquartile_mean, x) for x in columns]).T
+            lines += ax.plot(steps, middle)
+            labels.append(f"{name} ({len(curves)} run{'s' * (len(curves) > 1)})")
+            ax.fill_between(steps, low, high, color=lines[-1].get_color(), alpha=0.2, linewidth=0)
+        for text in ax.legend(lines, labels).get_texts():
+            text.set_parse_math(False)
+        ax.set_xlabel("env steps")
+        ax.set_ylabel(f"{metric}: IQM, 95% interval", parse_math=False)
+        return ax
+
+    def __repr__(self) -> str:
+        shown = {name: name if name.isprintable() else repr(name) for name in self.scores}
+        width, lines = max(map(len, shown.values())), [f"Scores are {self.measure}."]
+        lines.append(f"{'':{width}}  Runs        IQM  95% interval")
+        for name, scores in self.scores.items():
+            value, low, high = self.iqm(name)
+            interval = f"{low:.4g} to {high:.4g}" if len(scores) > 1 else "none from one run"
+            lines.append(f"{shown[name]:{width}}  {len(scores):4}  {value:9.4g}  {interval}")
+        for a, b in itertools.combinations(self.scores, 2):
+            value, low, high = self.improvement(a, b)
+            lines.append(f"P({shown[a]} > {shown[b]}) = {value:.2f}  ({low:.2f} to {high:.2f})")
+        if min(map(len, self.scores.values())) < 5:
+            lines.append("With fewer than five runs in a group, the intervals are too narrow.")
+        return "\n".join(lines)
+
+
+def compare(runs: Any, *, episodes: int = 100) -> Comparison:
+    """Compare groups of runs on one env.
+
+    Args:
+        runs: A dict from a name to a group: a Population, a folder, or a list of agents, histories
+            or run folders. Or a list of folders: one from `--seeds` is a group, and so are single
+            runs that differ in their seed alone.
+        episodes: For the evaluation of agents and Populations.
+    """
+    if isinstance(runs, Mapping):
+        groups = {str(name): _runs(group, episodes) for name, group in runs.items()}
+    else:
+        groups = _by_config([runs] if isinstance(runs, str | os.PathLike) else runs)
+    every = [run for group in groups.values() for run in group]
+    if not groups or not all(groups.values()):
+        raise ValueError("There is nothing to compare: each group needs at least one run.")
+    if len(envs := {run.config["env"] for run in every if run.config.get("env")}) > 1:
+        raise ValueError(f"Scores on different envs cannot be compared: {', '.join(sorted(envs))}.")
+    evaluated = all(run.score is not None for run in every)
+    scores = {
+        name: np.array(
+            [run.score if evaluated else _last_returns(run.history, name) for run in group]
+        )
+        for name, group in groups.items()
+    }
+    for name, found in scores.items():
+        if np.isnan(found).any():
+            raise ValueError(f"A run of {name} has diverged, so it has no score.")
+    measure = "final evaluations" if evaluated else "training returns in the last tenth of each run"
+    return Comparison(
+        scores, {name: [x.history for x in group] for name, group in groups.items()}, measure
+    )
+
+
+def interquartile_mean(scores: Any) -> Any:
+    """The mean along the last axis, without the lowest and the highest quarter."""
+    ordered = np.sort(scores, -1)
+    cut = ordered.shape[-1] // 4
+    return ordered[..., cut : ordered.shape[-1] - cut].mean(-1)
+
+
+def _bootstrap(statistic: Callable[..., Any], *samples: np.ndarray) -> Interval:
+    rng = np.random.default_rng(0)
+    resampled = statistic(*(rng.choice(x, (_RESAMPLES, len(x))) for x in samples))
+    return Interval(float(statistic(*samples)), *np.percentile(resampled, [2.5, 97.5]).tolist())
+
+
+def _last_returns(history: History, name: str) -> float:
+    returns = history["episode_return"]
+    if not (known := np.isfinite(returns)).any():
+        raise ValueError(f"A run of {name} has finished no episode yet.")
+    steps = history["step"][known]
+    return float(returns[known][steps >= 0.9 * steps[-1]].mean())
+
+
+def _runs(group: Any, episodes: int) -> list[_Run]:
+    if isinstance(group, Population):
+        pairs = zip(group.histories, group.evaluate(episodes), strict=True)
+        return [_Run(history, score.mean, {}) for history, score in pairs]
+    if isinstance(group, Agent):
+        return [_Run(group.history, group.evaluate(episodes).mean, {})]
+    if isinstance(group, History):
+        return [_Run(group, None, {})]
+    if not isinstance(group, str | os.PathLike):
+        return [run for item in group for run in _runs(item, episodes)]
+    own = Path(group, "metrics.csv")
+    if not (logs := [own] if own.is_file() else sorted(Path(group).glob("*/metrics.csv"))):
+        raise ValueError(f"There is no run in {group}: it has no metrics.csv.")
+    return [_read(log.parent) for log in logs]
+
+
+def _read(folder: Path) -> _Run:
+    history, summary = History(), folder / "summary.json"
+    try:
+        history.rows = read_metrics(folder / "metrics.csv")
+        score = float(json.loads(summary.read_bytes())["eval_mean"]) if summary.exists() else None
+        return _Run(history, score, dict(json.loads((folder / "config.json").read_bytes())))
+    except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
+        raise ValueError(f"The run in {folder} cannot be read: {error!r}") from None
+
+
+def _by_config(folders: Any) -> dict[str, list[_Run]]:
+    """Groups of runs that differ in their seeds alone, named after their first folders."""
+    groups: dict[Any, tuple[str, list[_Run]]] = {}
+    for folder in dict.fromkeys(map(Path, folders)):
+        single, runs = (folder / "metrics.csv").is_file(), _runs(folder, 0)
+        keys = [json.dumps(run.config | {"seed": None}, sort_keys=True) for run in runs]
+        for key, run in zip(keys, runs, strict=True):
+            name = (
+                str(folder) if len(set(keys)) == 1 else f"{folder} ({run.config.get('algorithm')})"
+            )
+            groups.setdefault((key, single or folder), (name, []))[1].append(run)
+    named: dict[str, list[_Run]] = {}
+    for name, runs in groups.values():
+        named[f"{name} #{len(named) + 1}" if name in named else name] = runs
+    return named

@@ -1,0 +1,180 @@
+"""Searching an algorithm's options with Optuna."""
+
+import contextlib
+import json
+import os
+import sys
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from agents.experiments import cluster
+from agents.parts.extras import require
+from agents.runtime import catalogue, checkpoint, saving
+from agents.runtime.options import to_plain
+from agents.runtime.run_folder import locked
+from agents.runtime.settings import from_config
+from agents.runtime.training import DivergenceError, count
+
+_STAGES = 4  # a trial is scored after each, and may be pruned
+_BATCH = 4  # trials that are chosen together, so that a cluster's results equal those from here
+_FRESH = 1_000_000  # the first seed of the winner's runs; a trial's seed is below it
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """What `tune` gives.
+
+    Attributes:
+        config: The winner, as `from_config` reads it. It is also `best.json` in the folder.
+        trial_score: Its score in the search, which flatters it.
+        scores: Its scores on fresh seeds.
+        study: The Optuna study.
+    """
+
+    config: dict[str, Any]
+    trial_score: float
+    scores: list[float]
+    study: Any
+
+
+def tune(
+    config: Mapping[str, Any],
+    folder: str | os.PathLike[str],
+    *,
+    trials: int = 20,
+    seeds: int = 3,
+    episodes: int = 10,
+    keep: Collection[str] | None = None,
+    ray: str | None = None,
+    progress: bool = False,
+) -> Tuned:
+    """Search until the study in `folder` has `trials` trials. It needs the `tune` extra.
+
+    Args:
+        config: As for `from_config`, with `total_steps`: the length of each trial.
+        folder: Holds `study.db`, from which a later call resumes, and `best.json`.
+        trials: How many in all.
+        seeds: The fresh seeds that the winner is scored on.
+        episodes: Those of each evaluation.
+        keep: The options that are not searched; by default all that `config` has.
+        ray: The address of a Ray cluster, or "local".
+        progress: Write a line for each trial to standard error.
+    """
+    optuna, folder = require("optuna", "tune"), Path(folder)
+    trials, seeds, episodes = (
+        count("trials", trials),
+        count("seeds", seeds),
+        count("episodes", episodes),
+    )
+    keep = set(config if keep is None else keep)
+    with contextlib.closing(from_config(config)) as agent:
+        algorithm, first = type(agent), agent.seed
+        base = saving.run_config(agent) | {"env": config["env"]}
+        if agent.config.total_steps is None or not isinstance(config["env"], str):
+            raise ValueError("Tuning needs an env id, and total_steps for the length of a trial.")
+        if code := to_plain(agent.config)[1]:
+            raise ValueError(
+                f"{code[0]} is code, which best.json cannot hold. Make it a subclass's."
+            )
+        if not (searched := algorithm.search_space.keys() - keep):
+            raise ValueError("Every option of the search space is given, so none is left to tune.")
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    with locked(folder), cluster.runner(ray) as run:
+        study = _open(optuna, folder, base | dict.fromkeys(searched, "searched"))
+        while (done := len(past := _finished(study))) < trials:
+            study.sampler = optuna.samplers.TPESampler(
+                seed=(first + len(study.trials)) % 2**32, n_startup_trials=8
+            )
+            batch = [study.ask() for _ in range(min(_BATCH, trials - done))]
+            calls = []
+            for trial in batch:
+                options = algorithm.sample_parameters(
+                    _Keeping(trial, {k: base[k] for k in keep & base.keys()})
+                )
+                trial.set_user_attr("options", options)
+                seed = (first + trial.number) % _FRESH
+                calls.append(
+                    (base | options | {"algorithm": algorithm, "seed": seed}, episodes, past)
+                )
+            for i, (scores, state) in run(_trial, calls):
+                for stage, score in enumerate(scores):
+                    batch[i].report(score, stage)
+                study.tell(batch[i], scores[-1] if state.name == "COMPLETE" else None, state)
+                if progress:
+                    how = f"{state.name.lower()} at {scores[-1]:.1f}" if scores else "diverged"
+                    print(f"Trial {batch[i].number}: {how}; {batch[i].params}", file=sys.stderr)
+        if not any(x.state.name == "COMPLETE" for x in study.trials):
+            raise ValueError(f"No trial in {folder} ran to its end: all diverged.")
+        best = base | study.best_trial.user_attrs["options"]
+        fresh = [
+            (best | {"algorithm": algorithm, "seed": _FRESH + i}, episodes, None)
+            for i in range(seeds)
+        ]
+        scores = [x[-1] if x else np.nan for _, (x, _) in sorted(run(_trial, fresh))]
+        best["algorithm"] = catalogue.name_of(algorithm)
+        checkpoint.replace_file(folder / "best.json", json.dumps(best, indent=2) + "\n")
+    return Tuned(best, study.best_value, scores, study)
+
+
+class _Keeping:
+    """A trial that answers with the user's own value for an option that is kept."""
+
+    def __init__(self, trial: Any, kept: dict[str, Any]) -> None:
+        self._trial, self._kept = trial, kept
+
+    def __getattr__(self, method: str) -> Any:
+        def suggest(name: str, *args: Any, **kwargs: Any) -> Any:
+            if name in self._kept:
+                return self._kept[name]
+            return getattr(self._trial, method)(name, *args, **kwargs)
+
+        return suggest if method.startswith("suggest_") else getattr(self._trial, method)
+
+
+def _open(optuna: Any, folder: Path, identity: dict[str, Any]) -> Any:
+    url = "sqlite:///" + str(folder.resolve() / "study.db").replace("%", "%25").replace("?", "%3F")
+    study = optuna.create_study(
+        storage=url, study_name="symgraph", direction="maximize", load_if_exists=True
+    )
+    saved = study.user_attrs.get("config", identity)
+    if changed := [name for name in identity | saved if identity.get(name) != saved.get(name)]:
+        raise FileExistsError(
+            f"{folder} holds a study with another {changed[0]}: {saved.get(changed[0])!r}. Repeat "
+            "its settings, or choose another folder."
+        )
+    study.set_user_attr("config", identity)
+    for trial in study.trials:
+        if trial.state.name == "RUNNING":  # left by a search that was killed
+            study.tell(trial.number, state=optuna.trial.TrialState.FAIL)
+    return study
+
+
+def _finished(study: Any) -> list[Any]:
+    return [x for x in study.trials if x.state.name in ("COMPLETE", "PRUNED")]
+
+
+def _trial(
+    config: dict[str, Any], episodes: int, past: list[Any] | None
+) -> tuple[list[float], Any]:
+    """The score after each stage, and how the trial ended. With no `past` it is not pruned."""
+    optuna = require("optuna", "tune")
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    states, scores = optuna.trial.TrialState, list[float]()
+    study = optuna.create_study(direction="maximize", pruner=optuna.pruners.MedianPruner(4))
+    study.add_trials(past or [])
+    trial, stages = study.ask(), 1 if past is None else _STAGES
+    with contextlib.closing(from_config(config)) as agent:
+        for stage in range(stages):
+            try:
+                agent.partial_fit(1 / stages, progress=False)
+            except DivergenceError:
+                return [], states.PRUNED
+            scores.append(agent.evaluate(episodes).mean)
+            trial.report(scores[-1], stage)
+            if stage < stages - 1 and trial.should_prune():
+                return scores, states.PRUNED
+    return scores, states.COMPLETE

@@ -1,0 +1,37 @@
+"""Search an algorithm's options with Optuna, and write the best as a config."""
+
+import re
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+
+from agents.experiments import runs
+from agents.experiments.flags import Parser
+from agents.experiments.tuning import tune
+from agents.experiments.verbs.train import DEFAULT_STEPS
+
+
+def main(argv: Sequence[str]) -> None:
+    """Run the verb."""
+    parser = Parser("tune", f"{__doc__} An option that is given is not searched.")
+    add = parser.add_argument
+    add("--steps", metavar="N", help="env steps of a trial; default: the preset's, or 100k")
+    add("--trials", metavar="N", default=20, help="trials in all; default: 20")
+    add("--seeds", metavar="N", default=3, help="fresh seeds for the winner; default: 3")
+    add("--eval-episodes", metavar="N", default=10, help="default: 10")
+    add("--out", metavar="DIR", type=Path, help="the study's folder; one that exists is resumed")
+    add("--ray", metavar="ADDRESS", help="run on this Ray cluster; local starts one")
+    add("--no-cache", action="store_true", help="keep no compiled programs in the cache folder")
+    args, config = parser.read(argv)
+    given = config.pop("steps", None)
+    config["total_steps"] = args.steps or given or config.get("total_steps") or DEFAULT_STEPS
+    name = re.sub(r"[^\w.-]", "_", f"tune-{str(config['algorithm']).lower()}-{config['env']}")
+    out = args.out or Path("runs", name)
+    if not args.no_cache:
+        runs.use_cache()
+    how = {"trials": args.trials, "seeds": args.seeds, "episodes": args.eval_episodes}
+    found = tune(config, out, keep=parser.given, ray=args.ray, progress=True, **how)
+    each = ", ".join(f"{score:.1f}" for score in found.scores)
+    print(f"The best trial scored {found.trial_score:.1f}.")
+    print(f"On fresh seeds it scores {statistics.mean(found.scores):.1f} ({each}).")
+    print(f"Train it with: symgraph train --config {out / 'best.json'}")
