@@ -1,7 +1,9 @@
 """Small settings, and ways to look inside an agent."""
 
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 from gymnasium import spaces
@@ -10,15 +12,24 @@ import agents
 from worlds import UNIT
 
 _REPLAY = {"buffer_size": 200, "learning_starts": 8, "batch_size": 8}
+_EPOCHS = {"n_steps": 8, "batch_size": 4, "n_epochs": 2}
 SMALL = {
     "REINFORCE": {"n_steps": 8},
     "A2C": {"n_steps": 8},
-    "PPO": {"n_steps": 8, "batch_size": 4, "n_epochs": 2},
+    "MomentA2C": {"n_steps": 8},
+    "PPO": _EPOCHS,
+    "AVECPPO": _EPOCHS,
+    "AdversarialImitation": _EPOCHS,
+    "TRPO": {"n_steps": 8, "batch_size": 4, "n_critic_updates": 2},
     "DQN": _REPLAY | {"target_update_interval": 16},
     "DDPG": _REPLAY,
+    "TD3": _REPLAY,
+    "SAC": _REPLAY,
+    "DADS": _REPLAY | {"dynamics_arch": (8,)},
 }
-CONTINUOUS = {"DDPG"}
+CONTINUOUS = {"DDPG", "TD3", "SAC", "DADS"}
 FIVE = ["REINFORCE", "A2C", "PPO", "DQN", "DDPG"]
+ROOT = Path(__file__).parents[1]
 
 
 def actions_for(name):
@@ -31,6 +42,8 @@ def env_for(name):
 
 def small(name, env=None, seed=0, **options):
     options = {"net_arch": (8,)} | SMALL[name] | options
+    if name == "AdversarialImitation" and "demonstrations" not in options:
+        options["demonstrations"] = {"obs": np.linspace(-1, 1, 80).reshape(20, 4)}
     return getattr(agents, name)(env_for(name) if env is None else env, seed, **options)
 
 
@@ -82,3 +95,8 @@ def python(code, *args, **options):
     )
     assert run.returncode == 0, run.stderr
     return run.stdout
+
+
+def code_blocks(page):
+    """The language and the text of each fenced block of a Markdown file."""
+    return re.findall(r"(?ms)^```(\w*)\n(.*?)^```", Path(page).read_text("utf-8"))

@@ -4,7 +4,7 @@ import symgraph as sg
 import symgraph.tensor as T
 from agents.parts.counters import Counter
 from agents.parts.frames import FrameRing
-from agents.parts.storage import Batch, allocate, row_bytes
+from agents.parts.storage import Batch, allocate, check_room, row_bytes
 
 _LARGE = 1024  # an observation of this many bytes is worth storing only once
 
@@ -32,28 +32,32 @@ class Replay:
         name: str = "replay",
     ) -> None:
         self.capacity, self._n_envs = capacity, n_envs
-        spans = {
-            key: 2 + (like[f"memory.{key}"].shape[1] if f"memory.{key}" in like else 0)
-            for key, x in like.items()
-            if f"next_{key}" in like and row_bytes(x) >= _LARGE
-        }
-        slots = {key: FrameRing.slots_for(capacity, span) for key, span in spans.items()}
-        shared = {prefix + key for key in spans for prefix in ("", "next_", "memory.")}
-        stored = {key: x for key, x in like.items() if key not in shared}
-        stored |= {key: T.zeros((1, span), "int32") for key, span in spans.items()}
+        self.check_room(like, capacity)
+        stored, spans = _divided(like)
         if linked:  # the distance to the env's next row; negative if none came before this one
             stored["link"] = T.zeros(1, "int32")
         with sg.Scope(name):
-            frame_bytes = sum(row_bytes(like[key]) * count for key, count in slots.items())
-            self._fields = allocate(stored, capacity, beside=frame_bytes)
+            self._fields = allocate(stored, capacity)
             self._rings = {
-                key: FrameRing(like[key], span, slots[key], n_envs, name=key)
+                key: FrameRing(
+                    like[key], span, FrameRing.slots_for(capacity, span), n_envs, name=key
+                )
                 for key, span in spans.items()
             }
             self._cursor = Counter("cursor", (2,))
             self._head, self.size = self._cursor
             with sg.Scope("running", reuse=True):
                 self._stride = Counter("stride") if linked else None
+
+    @staticmethod
+    def check_room(like: Batch, capacity: int) -> None:
+        """Refuse a buffer that is larger than the machine's memory."""
+        stored, spans = _divided(like)
+        needed = capacity * sum(map(row_bytes, stored.values()))
+        needed += sum(
+            row_bytes(like[key]) * FrameRing.slots_for(capacity, n) for key, n in spans.items()
+        )
+        check_room(needed, f"A buffer of {capacity:,} transitions (buffer_size)")
 
     def next_rows(self, count: int | T.Tensor) -> T.Tensor:
         """Where `add` would put `count` rows now."""
@@ -128,3 +132,15 @@ class Replay:
 
     def _take(self, key: str, rows: T.Tensor) -> T.Tensor:
         return T.take(self._fields[key], rows, axis=0, mode="clip")
+
+
+def _divided(like: Batch) -> tuple[dict[str, T.Tensor], dict[str, int]]:
+    """What a row holds; and for each large observation, how many frames its numbers stand for."""
+    spans = {
+        key: 2 + (like[f"memory.{key}"].shape[1] if f"memory.{key}" in like else 0)
+        for key, x in like.items()
+        if f"next_{key}" in like and row_bytes(x) >= _LARGE
+    }
+    shared = {prefix + key for key in spans for prefix in ("", "next_", "memory.")}
+    stored = {key: x for key, x in like.items() if key not in shared}
+    return stored | {key: T.zeros((1, span), "int32") for key, span in spans.items()}, spans

@@ -28,10 +28,9 @@ def check_room(needed: float, what: str) -> None:
         )
 
 
-def allocate(like: Batch, rows: int, *, beside: int = 0) -> dict[str, T.Variable]:
-    """A Variable of `rows` rows for each field. `beside` is the bytes that go with them."""
-    needed = rows * sum(map(row_bytes, like.values())) + beside
-    check_room(needed, f"A buffer of {rows:,} transitions (buffer_size, for replay)")
+def allocate(like: Batch, rows: int) -> dict[str, T.Variable]:
+    """A Variable of `rows` rows for each field."""
+    check_room(rows * sum(map(row_bytes, like.values())), f"A buffer of {rows:,} transitions")
     with sg.Scope("fields"):
         return {
             name: T.Variable(0, name, False, (rows, *x.shape[1:]), x.dtype)

@@ -98,6 +98,7 @@ class Agent:
         self.action_space: Any = source.action_space
         self._source: Source = source
         self._core = Core(name, settings, source, self.seed, self._declare, self._learner)
+        self._core.check()
         self.loop, self.device = self._core.loop_name, self._core.devices[0].platform
         self._forget()
 

@@ -11,6 +11,7 @@ from typing import Any
 import symgraph as sg
 import symgraph.tensor as T
 from agents.envs.source import Source
+from agents.parts import Replay
 from agents.parts.schedules import Schedule
 from agents.runtime import devices, state
 from agents.runtime.checkpoint import weight_budget
@@ -64,6 +65,14 @@ class Core:
             self.g._collect_updates()
         self.graph.weight_budget = float("inf")
         self.set_total(config.total_steps)
+
+    def check(self) -> None:
+        """Refuse now what deriving would refuse later, as far as that takes no allocation."""
+        if (capacity := getattr(self.config, "buffer_size", None)) is not None:
+            stored = ("obs", "action", "next_obs", "memory.obs")
+            fields = {name: x for name, x in self.g._fields.items() if name.startswith(stored)}
+            with sg.Graph():
+                Replay.check_room(fields, capacity)
 
     @property
     def steps(self) -> int:

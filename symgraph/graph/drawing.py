@@ -110,7 +110,11 @@ def _boxes(
         scope, found = closed[x], []
         frame = ["/", *scopes_down_to(x.scope)[: depth - 1]][-1]
         if x.scope.startswith(hide) or kind(x) == "stream":
-            pass
+            frame = "/"
+        elif (
+            names and scope in boxes and sources and all(boxes[scope] in y.sources for y in sources)
+        ):
+            pass  # made from what the scope gave out under a name, with none of its weights
         elif scope and (names is None or weights[scope]):
             count = f"{weights[scope]:,} weights" * bool(weights[scope])
             found.append(
@@ -120,7 +124,9 @@ def _boxes(
             found.append(boxes.setdefault(x, Box(x.name, _shape(x), kind(x), frame)))
         if x in labels:
             text = " = ".join(labels[x])
-            found.append(boxes.setdefault((text,), Box(text, notes.get(x, _shape(x)), "named")))
+            found.append(
+                boxes.setdefault((text,), Box(text, notes.get(x, _shape(x)), "named", frame))
+            )
         for box in found:
             # What a scope gave out under a name and then reads itself is no edge into it.
             box.sources |= {y: None for y in sources if y is not box and box not in y.sources}

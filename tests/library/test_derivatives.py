@@ -80,3 +80,17 @@ def test_bad_derivatives():
         sg.gradients(T.ones(2), T.ones(2))
     with pytest.raises(sg.ShapeError, match="floats"):
         sg.gradients(T.ones(()), T.Variable(1))
+
+
+def test_what_lies_behind_a_stop_gradient_is_computed_once():
+    calls = []
+
+    def counted(x):
+        calls.append(x)
+        return x
+
+    w = T.Variable(3.0)
+    held = T.stop_gradient(sg.Op(counted)(w))
+    function = sg.function(outputs=[held, sg.gradients(held * w, w)])
+    calls.clear()
+    assert function() == [3, 3] and len(calls) == 1

@@ -88,3 +88,16 @@ def test_squashed_normal():
     assert np.isfinite(sg.gradients(far, mean).get()).all()
     found = P.SquashedNormal(np.float32([0.3]), std=2.0).log_prob(np.float32([0.5])).get()
     assert_allclose(found, stats.norm(0.3, 2).logpdf(np.arctanh(0.5)) - np.log(0.75), rtol=1e-5)
+
+
+def test_a_mixture():
+    rows = T.zeros((40_000, 1))
+    parts = [probabilities.Normal(rows + mean, std=std) for mean, std in ((-3, 1.0), (2, 0.5))]
+    mixture = probabilities.Mixture(parts, logits=rows + np.log([[0.25, 0.75]]))
+    x = np.linspace(-12, 12, 40_000)
+    density = 0.25 * stats.norm.pdf(x, -3, 1) + 0.75 * stats.norm.pdf(x, 2, 0.5)
+    assert_allclose(mixture.log_prob(x[:, None]).get(), np.log(density), atol=1e-4)
+    assert mixture.sample().get().mean() == pytest.approx(0.75, abs=0.04)
+    entropy = -np.trapezoid(density * np.log(density), x)
+    assert mixture.entropy().get().mean() == pytest.approx(entropy, abs=0.02)
+    assert mixture.mode().get()[0] == 2 and not mixture.kl(mixture.map(T.copy)).get().any()

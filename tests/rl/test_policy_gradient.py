@@ -68,6 +68,9 @@ def test_a2c_targets_equal_brute_force_for_each_env():
     agent = small("A2C", n_envs=3, gamma=0.9)
     ends = np.random.default_rng(1).random((2, 30)) < 0.2
     batch = random_batch(agent, 30, terminated=ends[0], truncated=ends[1])
+    batch["next_obs"][:-3] = np.where(
+        ends.any(0)[:-3, None], batch["next_obs"][:-3], batch["obs"][3:]
+    )
     returns, later = agent.read("returns", batch), agent.value(batch["next_obs"])
     for i in range(3):
         rows = (x[i::3] for x in (batch["reward"], later, *ends))

@@ -1,0 +1,207 @@
+"""The proofs of AVEC-PPO, TRPO, MomentA2C, recurrence, the next-action head and lasting noise."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from gymnasium import spaces
+from numpy.testing import assert_allclose
+from scipy import stats
+from scipy.special import softmax
+
+import agents
+import symgraph.tensor as T
+from helpers import assign, fit, random_batch, same, small, weights
+from worlds import LOOPS, UNIT, Table, bandit, clock
+
+
+def test_avec_ignores_a_constant_in_the_loss_and_adds_the_mean_residual_back():
+    agent = small("AVECPPO", learning_rate=0)
+    batch = random_batch(agent, terminated=np.ones(8, bool))
+    residual = batch["reward"] - agent.value(batch["obs"])
+    assert agent.read("value_loss", batch) == pytest.approx(residual.var(), rel=1e-5)
+    assign(agent, {"/critic/head/b": 7})
+    assert agent.read("value_loss", batch) == pytest.approx(residual.var(), rel=1e-4)
+    agent.train(batch)
+    assert agent.value(batch["obs"]).mean() == pytest.approx(batch["reward"].mean(), abs=1e-5)
+    batch["terminated"][:], batch["truncated"][:] = False, True
+    expected = batch["reward"] + 0.99 * agent.value(batch["next_obs"])
+    assert_allclose(agent.read("returns", batch), expected, atol=1e-5)
+
+
+def test_avec_coef_blends_with_vf_coef():
+    agent = small(
+        "A2C",
+        vf_coef=0.25,
+        avec_coef=2,
+        optimizer="sgd",
+        learning_rate=0.1,
+        net_arch=(),
+        max_grad_norm=None,
+    )
+    batch = random_batch(agent, terminated=np.ones(8, bool))
+    before, error = weights(agent)["/critic/head/W"], batch["reward"] - agent.value(batch["obs"])
+    agent.train(batch)
+    slope = -2 * batch["obs"].T @ (0.25 * error + 2 * (error - error.mean())) / 8
+    assert_allclose(weights(agent)["/critic/head/W"][:, 0], before[:, 0] - 0.1 * slope, atol=1e-5)
+
+
+@pytest.fixture(scope="module")
+def trpo():
+    agent = small("TRPO", bandit(1, 0).host, net_arch=(), cg_damping=0, normalize_advantage=False)
+    with agent.edit() as g:
+        g.replace("advantage", g["reward"])
+    return agent
+
+
+def trpo_step(agent, advantage, start=(0, 0)):
+    assign(agent, {"/actor/head/W": 0, "/actor/head/b": start})
+    before = weights(agent, "/actor/")
+    agent.train(
+        random_batch(agent, obs=[0] * 8, next_obs=[0] * 8, action=[0, 1] * 4, reward=advantage * 4)
+    )
+    return softmax(agent.read("logits", {"obs": [0]})[0]), same(before, weights(agent, "/actor/"))
+
+
+def test_trpo_steps_to_the_edge_of_the_trust_region(trpo):
+    assert trpo_step(trpo, [1, -1])[0][0] == pytest.approx(0.5702, abs=1e-4)
+
+
+def test_trpo_halves_a_step_whose_kl_is_too_large(trpo):
+    old = softmax([-6, 0])
+    new, _ = trpo_step(trpo, [1, -1], start=(-6, 0))
+    assert np.log(new[0] / new[1]) + 6 == pytest.approx(np.sqrt(0.02 / old.prod()) / 2, rel=1e-3)
+    assert 0 < stats.entropy(old, new) <= 0.01
+
+
+def test_trpo_stands_still_with_no_advantage(trpo):
+    assert trpo_step(trpo, [0, 0], start=(0.3, 0))[1]
+
+
+def test_the_second_moment_target_is_that_of_the_n_step_return():
+    agent = small("MomentA2C", gamma=0.5, n_steps=2)
+    assign(agent, {"/critic/head/W": 0, "/critic/head/b": 4, "/moment/Dense/b": 9})
+    no = [False, False]
+    batch = random_batch(agent, 2, reward=[1, 2], terminated=no, truncated=no)
+    assert_allclose(agent.read("moment_target", batch), [3**2 + 9 / 16, 4**2 + 9 / 4])
+    batch = random_batch(agent, 4000)
+    baseline = agent.read("baseline", batch)
+    assert (baseline.mean(), baseline.std()) == pytest.approx((4, 3), abs=0.15)
+
+
+def test_the_second_moment_finds_the_variance_of_rewards():
+    def step(key, state, action):
+        return state, state, 1 + 2 * jax.random.normal(key), True
+
+    env = dataclasses.replace(bandit(0, 0).compiled(), step=step)
+    agent = small("MomentA2C", env, n_envs=64, net_arch=(), learning_rate="linear:0.03,0")
+    fit(agent, 300_000)
+    assert agent.read("variance", {"obs": [0]})[0] == pytest.approx(4, abs=0.15)
+
+
+@pytest.mark.parametrize(("cell", "loop"), [("lstm", "host"), ("gru", "compiled")])
+def test_stepwise_equals_unrolled(cell, loop):
+    options = {"n_envs": 3, "n_steps": 12, "batch_size": 8, "learning_rate": 0}
+    agent = small(
+        "PPO", loop=loop, recurrent=cell, recurrent_size=4, max_episode_steps=5, **options
+    )
+    with agent.edit() as g:
+        for name in ("features", "value"):
+            g.watch(f"drift of {name}", abs(g[name] - g.recorded(name, g[name])).max())
+    row = fit(agent, 72).rows[-1]
+    assert row["drift of features"] < 1e-6 and row["drift of value"] < 1e-6
+
+
+def test_the_next_value_of_a_recurrent_critic_carries_its_memory():
+    agent = small("A2C", recurrent="gru", recurrent_size=4, gamma=1)
+    obs = np.random.default_rng(0).normal(size=(2, 1, 4))
+    first = agent.act(obs[0], extras=True, episode_start=True)[1]
+    second = agent.act(obs[1], extras=True)[1]
+    batch = first | {
+        "obs": obs[0],
+        "next_obs": obs[1],
+        "reward": [0],
+        "terminated": [0],
+        "truncated": [1],
+    }
+    assert_allclose(
+        agent.read("returns", batch), agent.read("value", second | {"obs": obs[1]}), atol=1e-6
+    )
+    assert not np.allclose(agent.read("returns", batch), agent.value(obs[1]), atol=1e-3)
+
+
+def cue_recall():
+    """A cue, two blank steps, and then 1 for the action that names the cue."""
+
+    def reset(key):
+        cue = jax.random.randint(key, (), 0, 2)
+        return (cue, 0), cue
+
+    def step(key, state, action):
+        cue, time = state
+        return (cue, time + 1), jnp.int32(2), (time == 3) * (action == cue), time == 3
+
+    space = spaces.Discrete
+    return agents.JaxEnv(
+        reset=reset,
+        step=step,
+        observation_space=space(3),
+        action_space=space(2),
+        max_episode_steps=4,
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "score"),
+    [
+        ("PPO", {"recurrent": "lstm", "batch_size": 64}, 1),
+        pytest.param("A2C", {"recurrent": "gru"}, 1, marks=pytest.mark.slow),
+        pytest.param("REINFORCE", {"recurrent": "gru"}, 1, marks=pytest.mark.slow),
+        pytest.param("A2C", {"frame_stack": 4}, 1, marks=pytest.mark.slow),
+        pytest.param("PPO", {"batch_size": 64}, 0.5, marks=pytest.mark.slow),
+    ],
+)
+def test_only_an_agent_with_memory_recalls_a_cue(name, options, score):
+    agent = small(name, cue_recall(), n_envs=16, learning_rate=0.005, **options)
+    fit(agent, 30_000)
+    assert agent.evaluate(200).mean == pytest.approx(score, abs=0.1)
+
+
+@pytest.mark.parametrize("determined", [True, False])
+def test_the_next_action_is_predicted_only_where_it_is_determined(determined):
+    table = Table([1, 2, 0], 0, starts=(0, 1, 2), limit=4)
+    agent = small("A2C", table.compiled(), n_envs=16, next_action_coef=1, learning_rate=0.01)
+    with agent.edit() as g:
+        g.replace("logits", g["obs"] @ (30.0 * determined * T.array([[1, 0], [0, 1], [0, 1]])))
+    row = fit(agent, 20_000, log_every=10_000).rows[-1]
+    assert row["next_action_accuracy"] == pytest.approx(1 if determined else 0.5, abs=0.03)
+
+
+@pytest.mark.parametrize("loop", LOOPS)
+def test_lasting_noise_is_constant_between_draws(loop):
+    options = {"use_sde": True, "sde_sample_freq": 4, "learning_rate": 0, "log_std_init": -1}
+    agent = small("A2C", Table([0], 0, actions=UNIT).env(loop), n_steps=8, **options)
+    with agent.edit() as g:
+        for t in range(8):
+            g.watch(f"at {t}", g["action"][t, 0])
+    rows = fit(agent, 16, log_every=8).rows
+    actions = np.reshape([[row[f"at {t}"] for t in range(8)] for row in rows], (4, 4))
+    assert (actions == actions[:, :1]).all() and len(set(actions[:, 0])) == 4
+
+
+def test_lasting_noise_has_the_log_probability_of_its_marginal():
+    agent = small("PPO", clock(actions=UNIT).host, use_sde=True, log_std_init=-1)
+    batch = {"obs": np.zeros(20_000, int)}
+    batch["action"] = agent.act(batch["obs"], extras=True)[1]["action"]
+    mean, std = (
+        agent.read("mean", batch)[0, 0],
+        np.linalg.norm(agent.read("features", batch)[0]) / np.e,
+    )
+    assert stats.kstest(batch["action"][:, 0], stats.norm(mean, std).cdf).pvalue > 0.01
+    assert_allclose(
+        agent.read("log_prob", batch),
+        stats.norm.logpdf(batch["action"][:, 0], mean, std),
+        atol=1e-3,
+    )
