@@ -1,7 +1,8 @@
 """Imitation from observations alone, against a discriminator (after Ho and Ermon 2016)."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import symgraph as sg
 import symgraph.tensor as T
@@ -49,6 +50,10 @@ class AdversarialImitation(PPO):
                 )
             elif self.demonstration_steps is None:
                 raise ValueError("AdversarialImitation needs demonstrations.")
+
+    search_space: ClassVar[Mapping[str, Any]] = {
+        name: space for name, space in PPO.search_space.items() if name not in _OF_RETURNS
+    }
 
     def declare(self, g: Declaration) -> None:
         super().declare(g)

@@ -1,6 +1,8 @@
 import os
 
 os.environ.setdefault("JAX_DEFAULT_MATMUL_PRECISION", "highest")  # a GPU defaults to TF32
+os.environ.setdefault("MPLBACKEND", "agg")
+os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 
 import hypothesis
 import pytest

@@ -92,8 +92,8 @@ def test_squashed_normal():
 
 def test_a_mixture():
     rows = T.zeros((40_000, 1))
-    parts = [probabilities.Normal(rows + mean, std=std) for mean, std in ((-3, 1.0), (2, 0.5))]
-    mixture = probabilities.Mixture(parts, logits=rows + np.log([[0.25, 0.75]]))
+    parts = [P.Normal(rows + mean, std=std) for mean, std in ((-3, 1.0), (2, 0.5))]
+    mixture = P.Mixture(parts, logits=rows + np.log([[0.25, 0.75]]))
     x = np.linspace(-12, 12, 40_000)
     density = 0.25 * stats.norm.pdf(x, -3, 1) + 0.75 * stats.norm.pdf(x, 2, 0.5)
     assert_allclose(mixture.log_prob(x[:, None]).get(), np.log(density), atol=1e-4)
