@@ -2,7 +2,7 @@
 PYTHON ?= python3
 PYTEST = -m pytest -n auto --dist worksteal
 
-.PHONY: demo test test-all check clean
+.PHONY: demo test test-all check docs clean
 
 demo: .venv-demo/installed
 	.venv-demo/bin/symgraph train ppo CartPole-v1
@@ -10,8 +10,9 @@ demo: .venv-demo/installed
 test: check
 	.venv/bin/python $(PYTEST) -m "not slow"
 
-test-all: check
-	.venv/bin/python $(PYTEST)
+# gymnax holds Gymnasium at 1.3, so the two targets also test both of its versions.
+test-all: check .venv-all/installed
+	.venv-all/bin/python $(PYTEST)
 
 check: .venv/installed
 	.venv/bin/ruff check .
@@ -19,10 +20,16 @@ check: .venv/installed
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
+docs: .venv-all/installed
+	.venv-all/bin/python docs/generate.py
+	.venv-all/bin/python tests/matrix.py
+	.venv-all/bin/mkdocs build
+
 clean:
-	rm -rf .venv .venv-demo build dist
+	rm -rf .venv .venv-all .venv-demo build dist
 
 .venv/installed: EXTRAS = [test]
+.venv-all/installed: EXTRAS = [test,docs,ray,gymnax]
 %/installed: setup.cfg
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "symgraph needs Python 3.11 or later. Name one: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $*

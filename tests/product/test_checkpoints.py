@@ -61,7 +61,8 @@ def test_n_steps_a_load_in_a_new_process_and_n_more_equal_2n(name, options, tmp_
     agent = small(name, device="cpu", **RICH | options)
     fit(agent, 48)
     agent.save(tmp_path)
-    code = "import agents, sys; a = agents.load(sys.argv[1], device='cpu'); a.fit(48); a.save(sys.argv[1])"
+    code = "import agents, sys; a = agents.load(sys.argv[1], device='cpu'); "
+    code += "a.fit(48); a.save(sys.argv[1])"
     python(code, tmp_path)
     fit(agent, 48)
     assert same(state(agent), state(agents.load(tmp_path)))

@@ -23,7 +23,7 @@ def run(*command, cwd):
 
 @pytest.fixture
 def install(tmp_path):
-    """Installs into a new environment, which borrows this one's dependencies but not its symgraph."""
+    """Installs into a new environment, which borrows this one's packages but symgraph."""
     venv.create(tmp_path / "env")
     next((tmp_path / "env").glob("lib/*/site-packages")).joinpath("borrowed.pth").write_text(
         "\n".join(site.getsitepackages())

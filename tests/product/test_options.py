@@ -19,14 +19,32 @@ from symgraph import nn
 
 # What each option is changed to, where a flipped bool or a number's half or double would not do.
 CHANGED = {
-    "optimizer": "sgd", "net_arch": (4,), "leaf_arch": (4,), "critic_arch": (4,), "dynamics_arch": (4,),
-    "activation": "elu", "bonus": "rnd", "distribution": "beta", "recurrent": "gru", "loss": "squared",
-    "noise": "none", "signal": "gail", "sde_sample_freq": 3, "skill_horizon": 2, "demonstration_steps": 5,
-    "max_episode_steps": 3, "buffer_size": 12, "total_steps": 64, "gradient_steps": 2, "bonus_bins": 1,
-    "cg_max_steps": 1, "line_search_max_iter": 1, "demonstrations": {"obs": np.ones((20, 4))},
+    "optimizer": "sgd",
+    "net_arch": (4,),
+    "leaf_arch": (4,),
+    "critic_arch": (4,),
+    "dynamics_arch": (4,),
+    "activation": "elu",
+    "bonus": "rnd",
+    "distribution": "beta",
+    "recurrent": "gru",
+    "loss": "squared",
+    "noise": "none",
+    "signal": "gail",
+    "sde_sample_freq": 3,
+    "skill_horizon": 2,
+    "demonstration_steps": 5,
+    "max_episode_steps": 3,
+    "buffer_size": 12,
+    "total_steps": 64,
+    "gradient_steps": 2,
+    "bonus_bins": 1,
+    "cg_max_steps": 1,
+    "line_search_max_iter": 1,
+    "demonstrations": {"obs": np.ones((20, 4))},
     "actor": lambda *x: nn.layers.Dense(agents.parts.flatten(x), 3),
     "critic": lambda *x: nn.layers.Dense(agents.parts.flatten(x), 3),
-}  # fmt: skip
+}
 # What it takes for an option to matter, beside its `only_with`.
 NEEDS = {
     "total_steps": {"learning_rate": "linear:0.01,0"},
@@ -37,11 +55,26 @@ NEEDS = {
 ELSEWHERE = {"loop", "workers", "device", "env_kwargs", "log_info", "action_mask"}
 # With these, every float option of an algorithm is in use.
 FLOATS = {
-    "bonus": "rnd", "bonus_max": 0.01, "max_grad_norm": 0.01, "avec_coef": 0.5, "clip_range": 1e-3,
-    "clip_range_vf": 1e-3, "target_kl": 1e-3, "next_action_coef": 0.5, "prioritized": True, "td_lambda": 0.5,
-    "noise": "ou", "noise_decay": 0.5, "ent_coef": 0.1, "advantage_clip": 1e-3, "max_episode_steps": 5,
-    "exploration_fraction": 0.6, "exploration_final_eps": 0.5, "n_steps": 8, "learning_rate": 0.01,
-}  # fmt: skip
+    "bonus": "rnd",
+    "bonus_max": 0.01,
+    "max_grad_norm": 0.01,
+    "avec_coef": 0.5,
+    "clip_range": 1e-3,
+    "clip_range_vf": 1e-3,
+    "target_kl": 1e-3,
+    "next_action_coef": 0.5,
+    "prioritized": True,
+    "td_lambda": 0.5,
+    "noise": "ou",
+    "noise_decay": 0.5,
+    "ent_coef": 0.1,
+    "advantage_clip": 1e-3,
+    "max_episode_steps": 5,
+    "exploration_fraction": 0.6,
+    "exploration_final_eps": 0.5,
+    "n_steps": 8,
+    "learning_rate": 0.01,
+}
 
 
 def options_of(name, floats):

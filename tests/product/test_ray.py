@@ -36,7 +36,8 @@ class Fragile(agents.A2C):
 DRIVER = """
 from agents.experiments.cli import main
 sys.modules["symgraph.driver"] = sys
-common = "fragile:Fragile CartPole-v1 --steps 400 --net-arch 8 --n-steps 5 --eval-episodes 2 --no-cache"
+common = "fragile:Fragile CartPole-v1 --steps 400 --net-arch 8 --n-steps 5"
+common += " --eval-episodes 2 --no-cache"
 for place, flags in (("here", ""), ("there", "--ray local")):
     assert not main(f"train {common} --seeds 2 --out {place} {flags}".split())
     assert not main(f"tune {common} --trials 2 --seeds 1 --out {place}-study {flags}".split())

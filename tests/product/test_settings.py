@@ -13,8 +13,10 @@ CLEAN = {
     "normalize_obs": False,
 }
 FILES = {
-    "a.toml": 'Algorithm = "ppo"\nenv = "cartpole-v1"\ntotal-steps = 1e6\nlearning_rate = 3e-4\nnormalize_obs = "False"\n',
-    "a.YAML": "algorithm: PPO\nENV: CartPole-v1\ntotal_steps: 1000k\nlearning_rate: 3e-4\nnormalize_obs: no\n",
+    "a.toml": 'Algorithm = "ppo"\nenv = "cartpole-v1"\ntotal-steps = 1e6\n'
+    'learning_rate = 3e-4\nnormalize_obs = "False"\n',
+    "a.YAML": "algorithm: PPO\nENV: CartPole-v1\ntotal_steps: 1000k\n"
+    "learning_rate: 3e-4\nnormalize_obs: no\n",
     "a.json": json.dumps(CLEAN | {"total_steps": "1_000_000"}, indent=1),
 }
 

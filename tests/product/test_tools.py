@@ -81,7 +81,8 @@ def test_every_sample_of_a_search_space_is_a_valid_config(name):
 
 @pytest.mark.slow
 def test_a_study_prunes_resumes_and_writes_a_config_for_train(cli):
-    line = f"tune a2c CartPole-v1 --steps 4k --gamma 0.9 --n-steps 8 --seeds 1 --out study {TINY} --trials"
+    line = "tune a2c CartPole-v1 --steps 4k --gamma 0.9 --n-steps 8 --seeds 1 --out study"
+    line += f" {TINY} --trials"
     cli(f"{line} 4")
     assert "On fresh seeds" in cli(f"{line} 8")
     trials = optuna.load_study(study_name="symgraph", storage="sqlite:///study/study.db").trials

@@ -96,7 +96,8 @@ def test_the_graph_verb(cli):
 
 @pytest.mark.slow
 def test_signals_save_and_kills_lose_no_row(tmp_path):
-    line = f"train dqn CartPole-v1 --no-preset --loop host --buffer-size 999 --checkpoint-every 300 --log-every 100 {TINY}"
+    line = "train dqn CartPole-v1 --no-preset --loop host --buffer-size 999"
+    line += f" --checkpoint-every 300 --log-every 100 {TINY}"
     command = [*COMMAND, *line.split(), "--out", tmp_path / "run", "--resume", "--steps"]
     environment, log = (
         os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache")},
