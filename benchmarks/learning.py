@@ -120,7 +120,7 @@ def skills(seeds: list[int], options: dict[str, Any]) -> tuple[list[str], bool]:
         "learning_rate": 1e-3,
         "gamma": 0.9,
     }
-    settings |= {"skill_samples": 16, "total_steps": 40_000}
+    settings |= {"skill_samples": 16, "total_steps": 60_000}
     figure, axes = pyplot.subplots(
         1, 2, figsize=(7, 3.6), layout="constrained", sharex=True, sharey=True
     )

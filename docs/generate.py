@@ -61,7 +61,8 @@ def pages() -> dict[Path, dict[str, str]]:
         agent = algorithm("CartPole-v1" if name == "DQN" else "Pendulum-v1", net_arch=(), **extra)
         nodes = f"{listed(agent._core.g)}." + " Discrete actions have `logits`." * (name != "DQN")
         groups = [title.lower() for title, x in FAMILIES.items() if issubclass(config, x)]
-        text = f"It has the [shared options](../options.md) of {', '.join(groups[:-1])} and {groups[-1]}"
+        text = f"It has the [shared options](../options.md) of {', '.join(groups[:-1])}"
+        text += f" and {groups[-1]}"
         text += f", but for {listed(config.fixed)}." if config.fixed else "."
         options = textwrap.fill(text, 100, break_on_hyphens=False) + f"\n\n{table(own(config))}"
         found[DOCS / f"algorithms/{name.lower()}.md"] = {

@@ -273,7 +273,8 @@ class Declaration:
         if not isinstance(x, T.Tensor):
             raise ValueError(f"Only a tensor can be watched, not {x!r}.")
         x = x.astype("float32")
-        self._body.watched[name] = self.mean(x) if x.shape[:1] == (None,) else x.mean()
+        rows = x.shape[:1] == (None,)
+        self._body.watched[name] = self.mean(x) / self.weight.mean() if rows else x.mean()
         self._note(f"watch {name}")
 
     def replace(self, old: Any, new: Any) -> None:

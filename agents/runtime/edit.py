@@ -16,7 +16,14 @@ class Edit(Declaration):
         self._scope = sg.current_graph().scope_name
         self._registered = set()
 
+    def _collect_updates(self) -> None:
+        self._check_open()
+        super()._collect_updates()
+
     def _note(self, change: str) -> None:
+        self._check_open()
+        self._edits.append(change)
+
+    def _check_open(self) -> None:
         if not self._open:
             raise EditError("This edit is over. Open another with `with agent.edit() as g:`.")
-        self._edits.append(change)

@@ -14,7 +14,8 @@ from agents.experiments import cli
 from agents.runtime.options import describe
 
 PINNED = Path(__file__).with_name("surface.txt")
-LIBRARY = "tensor tensor.random tensor.linalg nn nn.layers nn.optimizers nn.initializers nn.losses nn.schedules probabilities"
+LIBRARY = "tensor tensor.random tensor.linalg nn nn.layers nn.optimizers"
+LIBRARY += " nn.initializers nn.losses nn.schedules probabilities"
 MODULES = [
     "symgraph",
     *(f"symgraph.{x}" for x in LIBRARY.split()),
@@ -26,7 +27,7 @@ MODULES = [
 
 
 def parameters(name, function):
-    """A line for each parameter, with its place unless it is keyword-only, and any plain default."""
+    """A line for each parameter, with its place and any plain default."""
     for i, x in enumerate(inspect.signature(function).parameters.values()):
         place = "keyword" if x.kind in (x.KEYWORD_ONLY, x.VAR_KEYWORD) else i
         plain = isinstance(x.default, int | float | str | tuple | None)

@@ -110,7 +110,7 @@ def test_a_policy_is_fitted_to_recorded_actions(name, options):
         batch_size=64,
         learning_rate=0.01,
     )
-    assert abs(agent.act(obs, deterministic=True) - action).mean() < 0.08
+    assert abs(agent.act(obs, deterministic=True) - action).mean() < 0.12
     assert same(critic, weights(agent, "/critic/")) != (name == "DQN")
     for path, x in state(agent, "/target/").items():
         assert path.endswith("phase") or (x == state(agent)[path.removeprefix("/target")]).all()

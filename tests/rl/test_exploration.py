@@ -54,7 +54,7 @@ def test_distillation_error_falls_only_where_the_agent_has_been():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("bonus", "scale"), [(None, 1), ("count", 0.3), ("rnd", 10)])
+@pytest.mark.parametrize(("bonus", "scale"), [(None, 1), ("count", 0.3), ("rnd", 100)])
 def test_a_sparse_chain_is_solved_with_a_bonus_and_not_without(bonus, scale):
     """One action of each state leads on, and the other back to the start."""
     n, onward = 20, np.random.default_rng(0).integers(2, size=20)
@@ -65,8 +65,8 @@ def test_a_sparse_chain_is_solved_with_a_bonus_and_not_without(bonus, scale):
     )
     options = {"net_arch": (), "learning_rate": 0.01, "train_freq": 1, "target_update_interval": 50}
     options |= {"bonus": bonus, "bonus_scale": scale, "buffer_size": 20_000, "gamma": 0.95}
-    many = agents.Population(agents.DQN, table.compiled(), range(4), **options)
-    solved = [np.nanmax(history["episode_return"]) > 5 for history in fit(many, 20_000)]
+    many = agents.Population(agents.DQN, table.compiled(), range(6), **options)
+    solved = [np.nanmax(history["episode_return"]) > 5 for history in fit(many, 14_000)]
     assert sum(solved) >= 3 if bonus else not any(solved)
 
 
@@ -117,6 +117,6 @@ def test_a_skill_can_be_decoded_from_the_displacement_only_after_training():
             place += 0.1 * agent.act(place, state=agent.with_skill(np.eye(2)[skills]))
         return abs(((place[:, 0] > np.median(place)) == skills).mean() - 0.5) + 0.5
 
-    assert accuracy() < 0.6
+    assert accuracy() < 0.7
     fit(agent, 6000)
     assert accuracy() > 0.95

@@ -156,8 +156,8 @@ def cue_recall():
 @pytest.mark.parametrize(
     ("name", "options", "score"),
     [
-        ("PPO", {"recurrent": "lstm", "batch_size": 64}, 1),
-        pytest.param("A2C", {"recurrent": "gru"}, 1, marks=pytest.mark.slow),
+        ("PPO", {"recurrent": "lstm", "recurrent_size": 16, "batch_size": 64}, 1),
+        pytest.param("A2C", {"recurrent": "gru", "use_rms_prop": False}, 1, marks=pytest.mark.slow),
         pytest.param("REINFORCE", {"recurrent": "gru"}, 1, marks=pytest.mark.slow),
         pytest.param("A2C", {"frame_stack": 4}, 1, marks=pytest.mark.slow),
         pytest.param("PPO", {"batch_size": 64}, 0.5, marks=pytest.mark.slow),
