@@ -8,6 +8,9 @@ from symgraph.nn import optimizers
 class AVECPPO(PPO):
     """The critic minimises Var(G − V), and `value` includes the mean residual."""
 
+    class Config(PPO.Config):
+        fixed = ("avec_coef",)
+
     def declare(self, g: Declaration) -> None:
         super().declare(g)
         offset = T.Variable(0.0, "value_offset")

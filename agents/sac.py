@@ -39,10 +39,10 @@ class SAC(QActorAgent):
         anything = actions.uniform(T.shape(g["features"])[0], g.mask)
         explore = T.where(g.warming_up, anything, actions.encode(self.explore(g, actor)))
         g.act(explore=actions.decode(explore), exploit=policy.mode())
-        g["log_prob"] = policy.log_prob(g["action"])
+        g["cloning_loss"] = -g.mean(policy.log_prob(g["action"]))
 
-        action, log_prob = policy.relaxed()
-        g["entropy"] = -log_prob
+        action, g["log_prob"] = policy.relaxed()
+        g["entropy"] = -g["log_prob"]
         g["alpha"] = T.copy(g.option("ent_coef")) if self._held else self._temperature(g)
 
         later, later_log_prob = policy.relaxed()

@@ -6,6 +6,7 @@ at least that long and prints its env steps per second.
 
 import sys
 import time
+import warnings
 from collections.abc import Callable
 
 from workloads import WORKLOADS, Workload
@@ -18,6 +19,9 @@ def ours(work: Workload, loop: str, seeds: int) -> Train:
 
     algorithm = getattr(agents, work.algorithm)
     options = dict(work.options, n_envs=work.n_envs, net_arch=work.net_arch, loop=loop)
+    warnings.filterwarnings(
+        "ignore", "This fit goes past"
+    )  # ε ends in the warm-up, as the peers' does
     agent = (
         algorithm(work.env, **options)
         if seeds == 1

@@ -8,7 +8,6 @@ machine's speed reaches them all. A full run rewrites the table and the plot in 
 
 import argparse
 import contextlib
-import re
 import statistics
 import subprocess
 import time
@@ -17,10 +16,10 @@ from typing import Any
 
 import numpy as np
 from peers import python_for
+from report import DOCS, fill
 from workloads import WORKLOADS
 
 HERE = Path(__file__).parent
-DOCS = HERE.parent / "docs"
 NAMES = {"sb3": "Stable-Baselines3", "sbx": "SBX", "rejax": "rejax", "no library": "No library"}
 # For each row: our loop, the workload, the seeds, the others, and the target over the fastest peer.
 ROWS = {
@@ -29,6 +28,7 @@ ROWS = {
     "host a2c": ("host", "a2c", 1, ["sb3"], 4),
     "host dqn": ("host", "dqn", 1, ["sb3", "sbx"], 4),
     "host ddpg": ("host", "ddpg", 1, ["sb3", "sbx"], 1.3),
+    "host sac": ("host", "sac", 1, ["sb3", "sbx"], 1.3),
     "compiled ppo": ("compiled", "ppo", 1, ["rejax", "no library"], 1.2),
     "compiled ppo, 8 seeds": ("compiled", "ppo", 8, ["rejax"], 2),
     "compiled dqn": ("compiled", "dqn", 1, ["rejax", "no library"], 8),
@@ -78,7 +78,7 @@ def plot(results: dict[str, dict[str, float]]) -> None:
         "rejax": "#009e73",
         "No library": "#999999",
     }
-    figure, axes = pyplot.subplots(2, 4, figsize=(11, 4.2), layout="constrained")
+    figure, axes = pyplot.subplots(3, 3, figsize=(10, 5.4), layout="constrained")
     for ax, (row, rates) in zip(axes.flat, results.items(), strict=True):
         names = [NAMES.get(library, "symgraph") for library in rates]
         bars = ax.barh(
@@ -120,9 +120,7 @@ def main() -> None:
     lines += ["", f"The machine's matrix rate in this run was {flops / 1e9:.0f} GFLOP/s."]
     print(lines[-1])
     if not args.only:
-        page, table = DOCS / "benchmarks.md", "\n".join(lines)
-        marked = r"(?s)(?<=<!-- throughput -->\n).*(?=<!-- /throughput -->)"
-        page.write_text(re.sub(marked, table + "\n", page.read_text("utf-8")), "utf-8")
+        fill("benchmarks", "throughput", lines)
         plot(results)
 
 

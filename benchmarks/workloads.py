@@ -35,6 +35,8 @@ class Workload:
         rows = self.options["batch_size"] / self.options["train_freq"]
         if self.algorithm == "DQN":
             return forward(4, 2) * (1 + 4 * rows)
+        if self.algorithm == "SAC":  # two critics, each of which does what DDPG's does
+            return forward(3, 2) * (1 + 4 * rows) + forward(4, 1) * 12 * rows
         # The actor: its target, and its update. The critic: the same, and there and back for the
         # actor.
         return forward(3, 1) * (1 + 4 * rows) + forward(4, 1) * 6 * rows
@@ -56,5 +58,8 @@ WORKLOADS = {
     ),
     "ddpg": Workload(
         "DDPG", "Pendulum-v1", 1, 256, _REPLAY | {"batch_size": 256, "train_freq": 1}, 400, 300
+    ),
+    "sac": Workload(
+        "SAC", "Pendulum-v1", 1, 256, _REPLAY | {"batch_size": 256, "train_freq": 1}, 400, 200
     ),
 }

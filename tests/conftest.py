@@ -1,4 +1,5 @@
 import os
+import signal
 from importlib.metadata import version
 
 os.environ.setdefault("JAX_DEFAULT_MATMUL_PRECISION", "highest")  # a GPU defaults to TF32
@@ -14,6 +15,7 @@ import pytest
 
 import symgraph as sg
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
 hypothesis.settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=25, database=None
 )

@@ -94,6 +94,8 @@ REFUSED = [
     ("agent", ["DQN", "DDPG", "TD3"], "use_sde", [True], "Their policies are not distributions."),
     ("agent", ON_POLICY, "prioritized", [True], "They have no replay."),
     ("agent", ON_POLICY, "td_lambda", [0.5], "They have no replay; see `gae_lambda`."),
+    ("recurrent", ["lstm", "gru"], "prioritized", [True], "No agent has both."),
+    ("recurrent", ["lstm", "gru"], "td_lambda", [0.5], "No agent has both."),
     ("actions", DISCRETE, "use_sde", [True], "The noise is continuous."),
     (
         "observations",

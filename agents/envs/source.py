@@ -24,7 +24,8 @@ class Source:
 
     Attributes:
         limit: The longest episode, if that is known.
-        id: The registered id, if the env was given by one.
+        id: The registered id, with any module before it, if the env was given by one.
+        saved_id: That of a checkpoint's env which is not registered here.
         make: Makes a new Gymnasium env.
         instance: The user's own Env or VectorEnv, of which no copy can be made.
         jax: The env as pure functions.
@@ -37,6 +38,7 @@ class Source:
     action_space: gym.Space[Any]
     limit: int | None = None
     id: str | None = None
+    saved_id: str | None = None
     make: Callable[[], Any] | None = None
     instance: Any = None
     jax: JaxEnv | None = None
@@ -64,7 +66,8 @@ class Source:
             return EnvList([env], self.name, limit, owned=False)
         if self.make is None:
             raise ValueError(
-                f"This agent was loaded without its env, {self.name}. Pass env= to agents.load."
+                f"This agent was loaded without its env, {self.saved_id or self.name}. Pass env= "
+                "to agents.load, or --env on the command line."
             )
         make = self.make
         if self.mask:
@@ -134,7 +137,14 @@ def _from_id(env_id: str, limit: int | None, kwargs: Mapping[str, Any], masked: 
     with probe:
         about = _spaces(probe, masked)
     jax = classic.twin(spec.id) if classic.has_twin(spec) and not kwargs else None
-    return Source(name=spec.id, **about, limit=limit, id=spec.id, make=make, jax=jax)
+    return Source(
+        name=spec.id,
+        **about,
+        limit=limit,
+        id="".join(env_id.strip().rpartition(":")[:2]) + spec.id,
+        make=make,
+        jax=jax,
+    )
 
 
 def _from_instance(env: Any, limit: int | None, masked: bool, **how: Any) -> Source:

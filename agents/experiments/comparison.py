@@ -93,7 +93,12 @@ class Comparison:
             lines.append(f"{shown[name]:{width}}  {len(scores):4}  {value:9.4g}  {interval}")
         for a, b in itertools.combinations(self.scores, 2):
             value, low, high = self.improvement(a, b)
-            lines.append(f"P({shown[a]} > {shown[b]}) = {value:.2f}  ({low:.2f} to {high:.2f})")
+            several = min(len(self.scores[a]), len(self.scores[b])) > 1
+            interval = f"  ({low:.2f} to {high:.2f})" * several
+            lines.append(f"P({shown[a]} > {shown[b]}) = {value:.2f}{interval}")
+        ends = [x.rows[-1]["step"] for group in self.histories.values() for x in group if x.rows]
+        if ends and max(ends) > 1.1 * min(ends):
+            lines.append(f"The runs differ in length: {min(ends):,.0f} to {max(ends):,.0f} steps.")
         if min(map(len, self.scores.values())) < 5:
             lines.append("With fewer than five runs in a group, the intervals are too narrow.")
         return "\n".join(lines)

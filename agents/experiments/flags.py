@@ -10,7 +10,7 @@ import symgraph as sg
 from agents.envs.source import find_spec
 from agents.runtime import catalogue
 from agents.runtime.options import describe
-from agents.runtime.presets import find_preset
+from agents.runtime.presets import find_preset, over_preset
 from agents.runtime.saving import load
 from agents.runtime.settings import parse_mapping, read_config
 
@@ -125,7 +125,7 @@ class Parser(Verb):
         wanted = not args.no_preset and config.get("preset") is None
         tuned = find_preset(algorithm, find_spec(str(config["env"])).id) if wanted else None
         self.given = set(config)
-        return args, (tuned or {}) | config
+        return args, over_preset(algorithm.Config, tuned or {}, config)
 
     def _add_options(self, algorithm: Any) -> list[str]:
         group, names = self.add_argument_group(f"options of {algorithm.__name__}"), []

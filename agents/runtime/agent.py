@@ -9,7 +9,7 @@ import os
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -25,7 +25,8 @@ from agents.runtime.fitting import Fitting
 from agents.runtime.history import History
 from agents.runtime.learners import Learner
 from agents.runtime.options import check_names
-from agents.runtime.presets import find_preset
+from agents.runtime.porting import PORTING
+from agents.runtime.presets import find_preset, over_preset
 from agents.runtime.program import Program
 from agents.runtime.training import Record, count
 from agents.runtime.writers import Writer
@@ -66,6 +67,12 @@ class Agent:
     def __init_subclass__(cls) -> None:
         catalogue.enrol(cls)
 
+    def __new__(cls, *args: Any, **options: Any) -> Self:
+        # Here, because Python would first object to the env in the place of the seed.
+        if args and isinstance(args[0], str) and args[0].endswith("Policy"):
+            raise ValueError(f"There is no {args[0]!r} here. {PORTING['policy']}")
+        return super().__new__(cls)
+
     def __init__(self, env: Any, seed: int = 0, *, preset: bool = False, **options: Any) -> None:
         name = type(self).__name__
         check_names(self.Config, options, name)
@@ -77,7 +84,7 @@ class Agent:
             )
             if (tuned := find_preset(type(self), env_id)) is None:
                 raise ValueError(f"{name} has no preset for {env_id or env}.")
-            options = tuned | options
+            options = over_preset(self.Config, tuned, options)
         settings = self.Config(**options)
         source = resolve(
             env,
@@ -317,17 +324,15 @@ class Agent:
         """
         return self._core.direct.read(name, batch or {}, debug=debug)
 
-    def value(self, obs: Any) -> Any:
-        """V of one observation or of a batch."""
-        return self._read_rows("value", obs=obs)
+    def value(self, obs: Any, *, state: Any = None) -> Any:
+        """V of one observation or of a batch. With no `state`, any memory is an episode's first."""
+        return self._read_rows("value", state, obs=obs)
 
-    def q_values(self, obs: Any, action: Any = None) -> Any:
-        """Q of one observation or of a batch: for each action, or for the given ones."""
-        return (
-            self._read_rows("q", obs=obs)
-            if action is None
-            else self._read_rows("q_taken", obs=obs, action=action)
-        )
+    def q_values(self, obs: Any, action: Any = None, *, state: Any = None) -> Any:
+        """Q, as `value` gives V: for each action, or for the given ones."""
+        if action is None:
+            return self._read_rows("q", state, obs=obs)
+        return self._read_rows("q_taken", state, obs=obs, action=action)
 
     def summary(self) -> str:
         """The named tensors, and the trainable Variables by scope, as text."""
@@ -382,7 +387,7 @@ class Agent:
         self._memory = {}
         self._own_loop = False
 
-    def _read_rows(self, name: str, **values: Any) -> Any:
+    def _read_rows(self, name: str, state: Any, **values: Any) -> Any:
         g = self._core.g
         batch: dict[str, np.ndarray] = {}
         if name not in g:
@@ -395,7 +400,7 @@ class Agent:
             k: x for k, x in g._fields.items() if k.startswith("memory.") or k == f"obs.{MASK}"
         }
         blank = {key: np.zeros((len(leaves[0]), *x.shape[1:])) for key, x in unknown.items()}
-        found = self.read(name, blank | batch)
+        found = self.read(name, blank | dict(state or {}) | batch)
         return found[0] if single else found
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
@@ -404,7 +409,15 @@ class Agent:
         twin._core, twin._record, twin._memory = copy.deepcopy(
             (self._core, self._record, self._memory), memo
         )
+        twin._source = twin._core.source
         return twin
+
+    if not TYPE_CHECKING:  # type checkers would take any name for an attribute
+
+        def __getattr__(self, name: str) -> Any:
+            if name in PORTING and name != "policy":
+                raise AttributeError(f"{type(self).__name__} has no {name!r}. {PORTING[name]}")
+            return object.__getattribute__(self, name)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._source.name!r}, seed={self.seed}, steps={self.steps})"

@@ -41,7 +41,7 @@ def find_algorithm(name: str, *, may_import: bool = True) -> Any:
         if not may_import and module not in sys.modules:
             raise ValueError(
                 f"The agent is a {name}, and loading imports no module unasked. Import {module} "
-                f"first, or pass algorithm=."
+                f"first, or pass algorithm= (on the command line, --algorithm {name})."
             )
         try:
             found = vars(importlib.import_module(module))[attribute]

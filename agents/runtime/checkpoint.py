@@ -9,6 +9,7 @@ import json
 import math
 import os
 import re
+import shutil
 import uuid
 from contextvars import ContextVar
 from pathlib import Path
@@ -41,10 +42,7 @@ def write(folder: Path, manifest: dict[str, Any], arrays: dict[str, np.ndarray])
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"symgraph-{uuid.uuid4().hex}.safetensors"
     try:
-        try:
-            safetensors.numpy.save_file(arrays, path)
-        except safetensors.SafetensorError as error:
-            raise OSError(f"{path} could not be written: {error}") from error
+        _write_arrays(path, arrays)
         with open(path, "rb+") as file:
             os.fsync(file.fileno())
         body = {
@@ -60,10 +58,24 @@ def write(folder: Path, manifest: dict[str, Any], arrays: dict[str, np.ndarray])
     tidy(folder, path.name)
 
 
+def _write_arrays(path: Path, arrays: dict[str, np.ndarray]) -> None:
+    # In a folder with a name of ours, because a kill leaves safetensors' own draft behind.
+    (drafts := path.with_suffix(".tmp")).mkdir()
+    try:
+        safetensors.numpy.save_file(arrays, drafts / "new")
+        os.chmod(drafts / "new", drafts.stat().st_mode & 0o666)
+        os.replace(drafts / "new", path)
+    except safetensors.SafetensorError as error:
+        raise OSError(f"{path} could not be written: {error}") from error
+    finally:
+        shutil.rmtree(drafts, ignore_errors=True)
+
+
 def tidy(folder: Path, keep: str) -> None:
     """Delete our own files of earlier and of unfinished checkpoints."""
     for stale in folder.iterdir():
         if _OURS.fullmatch(stale.name) and stale.name != keep:
+            shutil.rmtree(stale, ignore_errors=True)
             stale.unlink(missing_ok=True)
 
 
@@ -85,7 +97,9 @@ def locate(path: str | os.PathLike[str]) -> Path:
     for folder in (Path(path), Path(path, "checkpoint")):
         if (folder / MANIFEST).is_file():
             return folder
-    raise CheckpointError(f"There is no checkpoint at {path}: it has no {MANIFEST}.")
+    inner = min(Path(path).glob("*/checkpoint"), default=None)
+    hint = f" Name one of its runs, such as {inner.parent}." if inner else ""
+    raise CheckpointError(f"There is no checkpoint at {path}: it has no {MANIFEST}.{hint}")
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:

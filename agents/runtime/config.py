@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from agents.runtime.options import Float, describe, option
+from agents.runtime.options import Float, describe, option, unmet
 
 Activation = Literal["tanh", "relu", "elu", "gelu", "silu", "leaky_relu"]
 _PRIORITIZED = {"prioritized": True}
@@ -70,15 +70,10 @@ class Config:
         for name, about in options.items():
             object.__setattr__(self, name, about.read(getattr(self, name)))
         for name, about in options.items():
-            for other, needed in (about.only_with or {}).items():
-                allowed, value = (
-                    needed if isinstance(needed, tuple) else (needed,),
-                    getattr(self, other),
-                )
-                met = value != options[other].default if needed is ... else value in allowed
-                if not met and getattr(self, name) != about.default:
-                    wanted = "" if needed is ... else " or ".join(map(repr, allowed))
-                    raise ValueError(f"{name} has an effect only with {other}={wanted}.")
+            if getattr(self, name) != about.default and (
+                needed := unmet(name, options, vars(self))
+            ):
+                raise ValueError(f"{name} has an effect only with {needed}.")
         if hasattr(self.optimizer, "update") and any(
             getattr(self, name) != about.default
             for name, about in options.items()
@@ -159,7 +154,7 @@ class OffPolicyConfig(Config):
         None, "A function from the critic's inputs to features, or a Critic subclass."
     )
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.td_lambda is not None and self.n_steps == 1:
-            object.__setattr__(self, "n_steps", 8)
+    @property
+    def window(self) -> int:
+        """The rows that a target is computed from."""
+        return 8 if self.td_lambda is not None and self.n_steps == 1 else self.n_steps

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import dataclasses
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -12,7 +13,6 @@ import symgraph as sg
 import symgraph.tensor as T
 from agents.envs.source import Source
 from agents.parts import Replay
-from agents.parts.schedules import Schedule
 from agents.runtime import devices, state
 from agents.runtime.checkpoint import weight_budget
 from agents.runtime.compiled_loop import CompiledEnvs, CompiledLoop
@@ -161,7 +161,7 @@ class Core:
 
     def become(self, seed: int, config: Config) -> None:
         """Start over with this seed, and with these values of the float options."""
-        self.seeds, self.config = [seed], config
+        self.seeds, self.config, self._warned = [seed], config, False
         for name, setting in self.g._settings.items():
             setting.set(getattr(config, name))
         self.graph.reseed(seed)
@@ -191,26 +191,22 @@ class Core:
             and goal.unit == "steps"
             and done + goal.amount > self.total_steps + self.program.round_steps
         ):
-            ended = [
-                name
-                for name, value in vars(self.config).items()
-                if isinstance(value, Schedule)
-                and value.numbers()
-                and len(set(value.extremes())) > 1
-            ]
-            if ended:
-                self._warned = True
+            self._warned = True
+            if self._scheduled:
                 warnings.warn(
-                    f"This fit goes past total_steps={self.total_steps:,}, where the schedule of "
-                    f"{' and '.join(ended)} ends and keeps its last value. Set total_steps to the "
-                    "length of the whole run.",
+                    f"This fit goes past total_steps={self.total_steps:,}, where the schedules end "
+                    "and keep their last values. Set total_steps to the length of the whole run.",
                     stacklevel=4,
                 )
         return goal
 
+    @property
+    def _scheduled(self) -> bool:
+        return self.g.progress in sg.ancestors(self.program.body)
+
     def check_total(self) -> None:
         """Refuse to move the clock if schedules would not follow it."""
-        if self.total_steps is None and self.g.progress in sg.ancestors(self.program.body):
+        if self.total_steps is None and self._scheduled:
             raise ValueError(
                 "This agent has a schedule over env steps, so pass total_steps when you build it."
             )
@@ -225,6 +221,7 @@ class Core:
         twin = copy.copy(self)
         memo |= {id(x): x for x in (self.config, *self.devices)}
         twin.graph, twin.g = copy.deepcopy((self.graph, self.g), memo)
+        twin.source = dataclasses.replace(self.source, instance=copy.deepcopy(self.source.instance))
         twin.executor, twin.functions, twin._host = twin, [], None
         twin._derive()
         state.carry_over(twin.graph, old)

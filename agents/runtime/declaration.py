@@ -63,6 +63,7 @@ class Declaration:
         self._edits: list[str] = []
         self._scope = "/"
         self._registered: set[T.Variable] = set()
+        self._asked: set[str] = set()  # the float options that were read
         self._clock = Clock()
         self.steps, self.progress = self._clock.steps, self._clock.progress
         self._settings, self._options = declare_options(config, self._clock)
@@ -110,6 +111,7 @@ class Declaration:
         """A float option's current value, as a tensor; None if the option is no number."""
         if name not in self._options:
             raise KeyError(f"There is no float option {name!r}. {sg.suggest(name, self._options)}")
+        self._asked.add(name)
         return self._options[name]
 
     def next(self, x: T.Tensor) -> T.Tensor:
@@ -194,6 +196,7 @@ class Declaration:
     def track(self, updates: Mapping[T.Variable, T.Tensor]) -> None:
         """Update Variables from each round's new transitions, before learning from them."""
         self._body.before.extend(updates.items())
+        self._note("track")
 
     def act(self, *, explore: Any, exploit: Any) -> None:
         """Declare the action while learning, and the one for `deterministic=True`."""
@@ -204,11 +207,12 @@ class Declaration:
                         f"An action in {leaf.space} must be {(None, *leaf.shape)}, not {x.shape}."
                     )
         self._body.acting.update(explore=explore, exploit=exploit)
+        self._note("act")
 
     def optimizer(self, default: Callable[..., Any] = optimizers.Adam, **settings: Any) -> Any:
         """The optimizer that the user chose, or else `default` with these settings."""
         chosen = self._config.optimizer
-        if chosen is None:
+        if chosen is None or (isinstance(chosen, str) and _OPTIMIZERS[chosen] is default):
             return functools.partial(default, **settings)
         if isinstance(chosen, str):
             return _OPTIMIZERS[chosen]
@@ -251,11 +255,12 @@ class Declaration:
         """
         if loss.ndim or any(name == other.name for other in self._body.objectives):
             raise ValueError(f"minimize needs a scalar and a new name; got {loss.shape}, {name!r}.")
-        rate = self._options.get(f"{name}_learning_rate")
-        settings = {
-            "learning_rate": self.option("learning_rate") if rate is None else rate,
-            "clip_norm": self._options.get("max_grad_norm"),
-        } | settings
+        own_rate = self._options.get(rate := f"{name}_learning_rate") is not None
+        if "learning_rate" not in settings:
+            settings["learning_rate"] = self.option(rate if own_rate else "learning_rate")
+        if "clip_norm" not in settings:
+            limited = "max_grad_norm" in self._options
+            settings["clip_norm"] = self.option("max_grad_norm") if limited else None
         how = optimizer or self.optimizer(), settings, steps, every, once
         self._body.objectives.append(Objective(name, loss, frozen, *how))
         self._note(f"minimize {name}")
@@ -272,9 +277,7 @@ class Declaration:
             raise ValueError(f"{name!r} cannot name a new metric: it is taken, or is no name.")
         if not isinstance(x, T.Tensor):
             raise ValueError(f"Only a tensor can be watched, not {x!r}.")
-        x = x.astype("float32")
-        rows = x.shape[:1] == (None,)
-        self._body.watched[name] = self.mean(x) / self.weight.mean() if rows else x.mean()
+        self._body.watched[name] = x
         self._note(f"watch {name}")
 
     def replace(self, old: Any, new: Any) -> None:
@@ -299,7 +302,8 @@ class Declaration:
                     f"{key.name} is {key.shape}, and its replacement {value.shape} (made at "
                     f"{value.origin})."
                 )
-        if set(mapping).isdisjoint(sg.ancestors(self._body._replace(named={}))):
+        used = {name: x for name, x in self._body.named.items() if name == "cloning_loss"}
+        if set(mapping).isdisjoint(sg.ancestors(self._body._replace(named=used))):
             raise EditError(
                 f"Nothing reads {next(iter(mapping)).name}, so replacing it would have no effect. "
                 "If an earlier replacement changed it, read it from g again."

@@ -77,10 +77,15 @@ class Direct:
         arrays = self.flatten(batch, program.fields)
         rows = len(arrays[0])
         replayed = isinstance(program.learner, Replayed)
-        if replayed and config.normalize_reward:
+        counting = (
+            config.normalize_reward,
+            config.bonus == "count",
+            getattr(config, "noise_decay", None),
+        )
+        if replayed and any(counting):
             raise ValueError(
-                "normalize_reward follows episodes in time, which a replayed batch does not. Use "
-                "fit."
+                "normalize_reward, noise_decay and bonus='count' must see each step once, and a "
+                "replayed batch repeats them. Use fit."
             )
         if not rows or (not replayed and rows % config.n_envs):
             raise ValueError(
@@ -164,6 +169,10 @@ class Direct:
 
 def as_batch(layout: Layout, value: Any, field: str) -> tuple[list[np.ndarray], bool]:
     """The leaves of one value or of a batch, with a batch axis, and whether it was one value."""
+    if not layout.nested and isinstance(value, tuple) and isinstance(value[-1], dict):
+        raise ValueError(
+            f"{field} is the pair (obs, info) that reset returns. Pass its first item."
+        )
     arrays = [np.asarray(x) for x in layout.flatten(value)]
     single = arrays[0].ndim == len(layout.leaves[0].shape)
     for leaf, x in zip(layout.leaves, arrays, strict=True):

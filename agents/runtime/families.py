@@ -50,6 +50,7 @@ class OnPolicyAgent(Networked):
         super()._declare(g)
         if self.config.next_action_coef is not None:
             auxiliary.add_next_action_head(g)
+        self._warn_of_idle_options(g)
 
     def _learner(self, program: Program) -> Learner:
         shape = program.update, self.config.n_steps, self.config.n_envs, self.n_epochs
@@ -82,7 +83,7 @@ class OffPolicyAgent(Networked):
             for name in ("reward", "terminated", "truncated")
         )
         gamma, trace = g.option("gamma"), g.option("td_lambda")
-        if self.config.n_steps == 1:
+        if self.config.window == 1:
             return g.fixed(parts.td_target(reward, next_value, terminated, gamma))
         rows, trace = (reward, next_value, terminated, truncated), 1.0 if trace is None else trace
         return g.fixed(g.over_time(parts.lambda_returns, *rows, gamma=gamma, trace=trace))
@@ -99,6 +100,7 @@ class OffPolicyAgent(Networked):
         super()._declare(g)
         windowed = g._lanes in sg.ancestors(g._body.objectives)
         self._needs(windowed, "targets that come from self.td_target", "td_lambda", "n_steps")
+        self._warn_of_idle_options(g)
 
     def _learner(self, program: Program) -> Learner:
         return Replayed(program.g, program.update, program.targets)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from agents.runtime import saving
 from agents.runtime.run_folder import RunFolder
-from agents.runtime.training import Row, count, says_stop, train
+from agents.runtime.training import Row, count, refuse_diverged, says_stop, train
 from agents.runtime.writers import Writer
 
 if TYPE_CHECKING:
@@ -38,11 +38,14 @@ class Fitting:
         for name in ("checkpoint_every", "eval_every", "eval_episodes", "patience"):
             if getattr(self, name) is not None:
                 setattr(self, name, count(name, getattr(self, name)))
+        if self.callback is not None and not callable(self.callback):
+            raise ValueError("callback must be one function, called as callback(agent, row).")
         if self.stop_at is not None and math.isnan(self.stop_at):
             raise ValueError("stop_at must be a score, not NaN.")
 
     def run(self, agent: Agent, steps: Any, episodes: Any, log_every: Any, progress: bool) -> None:
         """Train the agent."""
+        refuse_diverged([agent._record])  # before its weights could replace a good checkpoint
         periods = filter(None, (self.checkpoint_every, self.eval_every))
         goal = agent._core.plan(steps, episodes, log_every, *periods)
         agent._core.running()  # whatever is wrong with the agent shows before a folder is made

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -14,9 +15,13 @@ from agents.runtime.declaration import Declaration
 from agents.runtime.options import describe
 from symgraph import nn
 
+_READ_LATER = ("tau", "prioritized_")
+
 
 class Networked(Agent):
     """What `declare` can call on any agent."""
+
+    _bodies: tuple[bool, ...] = ()  # for each network, whether it is the user's function
 
     def inputs(self, g: Declaration) -> Any:
         """What the networks see: `g["obs"]`, unless a subclass adds to it."""
@@ -74,6 +79,17 @@ class Networked(Agent):
         )
         return actor.actions.sample(actor.noise(draws[:, 1:].reshape(rows, features, means)))
 
+    def _warn_of_idle_options(self, g: Declaration) -> None:
+        """Only a warning, because a preset or a checkpoint may have brought them."""
+        idle = [x for x in g._settings if x not in g._asked and not x.startswith(_READ_LATER)]
+        if self._bodies and all(self._bodies):
+            idle += ["net_arch", "leaf_arch", "activation"]
+        for name, about in describe(type(self.config)).items():
+            if name in idle and getattr(self.config, name) != about.default:
+                warnings.warn(
+                    f"{name} has no effect: nothing in this agent reads it.", stacklevel=5
+                )
+
     def _needs(self, met: bool, what: str, *names: str) -> None:
         """Refuse options that were set where they would have no effect."""
         options = describe(type(self.config))
@@ -88,6 +104,7 @@ class Networked(Agent):
         subclass = isinstance(given, type) and issubclass(given, Actor | Critic)
         if subclass and not issubclass(given, base):  # type: ignore[arg-type]
             raise ValueError(f"{role}= takes a function or a subclass of {base.__name__}.")
+        self._bodies += (given is not None and not subclass,)
         widths, cell = getattr(config, f"{role}_arch", None), getattr(config, "recurrent", None)
         return given if subclass else base, Network(  # type: ignore[return-value]
             net_arch=config.net_arch if widths is None else widths,

@@ -17,6 +17,7 @@ import numpy as np
 
 import symgraph as sg
 from agents.parts import schedules
+from agents.runtime.porting import PORTING
 
 Float = float | schedules.Schedule
 _LONGEST = 64
@@ -109,7 +110,9 @@ class Option(NamedTuple):
         if origin is tuple:
             items = re.findall(r"[^\s,()\[\]]+", value) if word is not None else value
             if isinstance(items, Mapping):
-                raise ValueError(f"it takes a list of numbers, not {value!r}.")
+                raise ValueError(
+                    f"it takes a list, not {value!r}. The critic's widths are critic_arch."
+                )
             if isinstance(items, Sized) and len(items) > _LONGEST:
                 raise ValueError(f"it takes at most {_LONGEST} items.")
             item = self._replace(type=typing.get_args(kind)[0])
@@ -126,6 +129,8 @@ class Option(NamedTuple):
 
     def _float(self, value: Any) -> Float:
         if isinstance(value, str):
+            if value.startswith("auto_"):
+                raise ValueError(f"for {value!r}, leave it at auto and pass ent_coef_init.")
             try:
                 value = float(value)
             except ValueError:
@@ -174,12 +179,25 @@ def describe(config: type, *, fixed: bool = False) -> dict[str, Option]:
     return {name: about for name, about in found.items() if name not in hidden}
 
 
+def unmet(name: str, options: Mapping[str, Option], values: Mapping[str, Any]) -> str:
+    """What the option needs of the others to have an effect, and does not get; else nothing."""
+    for other, needed in (options[name].only_with or {}).items():
+        allowed = needed if isinstance(needed, tuple) else (needed,)
+        if needed is ... and values[other] == options[other].default:
+            return f"{other}="
+        if needed is not ... and values[other] not in allowed:
+            return f"{other}={' or '.join(map(repr, allowed))}"
+    return ""
+
+
 def check_names(config: type, names: Any, owner: str) -> None:
     """Refuse names that are no options of `config`."""
     known = describe(config)
     for name in names:
         if name not in known:
-            raise ValueError(f"{owner} has no option {name!r}. {sg.suggest(name, known)}")
+            raise ValueError(
+                f"{owner} has no option {name!r}. {PORTING.get(name) or sg.suggest(name, known)}"
+            )
 
 
 def whole(value: Any) -> int:

@@ -185,10 +185,18 @@ class Population(Generic[_Agent]):
             path: v for path, v in state.items() if isinstance(v, Counter)
         }
         self._ensemble.keep(state)
-        if lacking := {path: v for path, v in state.items() if not self._ensemble.has(path, v)}:
-            self._ensemble.fill(
-                lacking, lambda i: self._core.become(self.seeds[i], self._configs[i])
-            )
+        held = {path: v for path, v in state.items() if self._ensemble.has(path, v)}
+        lacking = {path: v for path, v in state.items() if path not in held}
+
+        def prepare(member: int) -> None:
+            self._core.become(self.seeds[member], self._configs[member])
+            if held:  # a new Variable may start from trained ones, as a target copy does
+                self._ensemble.copy_out(member, held)
+                for variable in lacking.values():
+                    variable.reset()
+
+        if lacking:
+            self._ensemble.fill(lacking, prepare)
 
 
 def _form(value: Any) -> Any:

@@ -4,6 +4,8 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+from agents.runtime.options import describe, unmet
+
 _FOLDER = Path(__file__).parents[1] / "experiments" / "presets"
 
 
@@ -14,3 +16,13 @@ def find_preset(algorithm: type, env_id: str | None) -> dict[str, Any] | None:
         if parent.__module__.startswith("agents.") and path.is_file():
             return tomllib.loads(path.read_text("utf-8")).get(env_id or "")
     return None
+
+
+def over_preset(config: type, tuned: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
+    """`options`, and those tuned ones that still have an effect beside them."""
+    known = describe(config, fixed=True)
+    values = {name: x.read((tuned | options).get(name, x.default)) for name, x in known.items()}
+    offered = describe(config)
+    return {
+        k: x for k, x in tuned.items() if k in offered and not unmet(k, known, values)
+    } | options

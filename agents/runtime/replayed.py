@@ -29,11 +29,11 @@ class Replayed(Learner):
                 f"buffer_size must hold at least one round: train_freq * n_envs = {rows}."
             )
         self.replay = Replay(
-            update.fields, config.buffer_size, n_envs=config.n_envs, linked=config.n_steps > 1
+            update.fields, config.buffer_size, n_envs=config.n_envs, linked=config.window > 1
         )
         with sg.Scope("replay", reuse=True):
             self._priorities = Priorities(config.buffer_size) if config.prioritized else None
-            step = self._on_a_sample(config.batch_size, config.n_steps)
+            step = self._on_a_sample(config.batch_size, config.window)
         tau, elapsed, sync = g.option("tau"), T.Placeholder((), "int32"), sg.Step()
         if (interval := getattr(config, "target_update_interval", None)) is None:
             move = targets.move(tau)
@@ -45,11 +45,14 @@ class Replayed(Learner):
             move = targets.move(T.where(due > 1, 1 - (1 - tau) ** due, tau)).when(due)
             sync = tick.then(move, feed={due: tick.outputs})
         count = rows if config.gradient_steps < 0 else config.gradient_steps
-        start = {"ready": config.batch_size - 1, "full": config.buffer_size - 1}.get(
-            config.learning_starts, config.learning_starts
-        )
-        self.warming_up = ~g._clock.past(start - 1)
-        learn = step.repeat(T.where(g._clock.past(start), count, 0))
+        if isinstance(start := config.learning_starts, int):
+            self.warming_up, learning = ~g._clock.past(start - 1), g._clock.past(start)
+        else:
+            learning = self.replay.size >= min(
+                config.batch_size if start == "ready" else 2**30, config.buffer_size
+            )
+            self.warming_up = ~learning
+        learn = step.repeat(T.where(learning, count, 0))
         self._learn = sync.clone({elapsed: rows}).then(learn)
         self.offline = sync.clone({elapsed: max(rows // max(count, 1), 1)}).then(step)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from agents.runtime.agent import Agent
 
 _SPACES = ("observation_space", "action_space")
+# These change what weights mean, and not their shapes.
+_MEANING = ("activation", "distribution")
 
 
 def run_config(agent: Agent) -> dict[str, Any]:
@@ -80,12 +83,16 @@ def load(
         algorithm = catalogue.find_algorithm(
             algorithm or manifest["algorithm"], may_import=bool(algorithm)
         )
+    _check_algorithm(algorithm, manifest)
     saved, about = dict(manifest["options"]), manifest["env"]
-    if env is None and about["id"] in gym.envs.registration.registry:
-        env = about["id"]
+    module, _, bare = (about["id"] or "").rpartition(":")
+    if env is None and bare in gym.envs.registration.registry:
+        env = about["id"] if module in sys.modules else bare
     elif env is None:
         env, saved = _saved_source(manifest), saved | {"loop": "auto", "workers": 0}
-    elif not isinstance(env, str) or env != about["id"]:  # these described the other env
+    elif (
+        not isinstance(env, str) or env.rpartition(":")[2] != bare
+    ):  # these described the other env
         instance = isinstance(env, gym.Env | gym.vector.VectorEnv)
         for name in ("env_kwargs", "loop", *(("n_envs", "workers") if instance else ())):
             saved.pop(name, None)
@@ -122,6 +129,13 @@ def check_spaces(ours: Source, theirs: Source) -> None:
             )
 
 
+def _check_algorithm(algorithm: type, manifest: dict[str, Any]) -> None:
+    names = catalogue.name_of(algorithm), manifest["algorithm"]
+    ours, theirs = (name.rpartition(":")[2] for name in names)
+    if ours != theirs:
+        raise CheckpointError(f"The checkpoint holds a {theirs}, not a {ours}.")
+
+
 def _saved_source(manifest: dict[str, Any]) -> Source:
     about = manifest["env"]
     observations, actions = (space_from_json(about[name]) for name in _SPACES)
@@ -129,6 +143,7 @@ def _saved_source(manifest: dict[str, Any]) -> Source:
         name=about["name"],
         limit=about["limit"],
         mask=about["mask"],
+        saved_id=about["id"],
         observation_space=observations,
         action_space=actions,
     )
@@ -137,11 +152,13 @@ def _saved_source(manifest: dict[str, Any]) -> Source:
 def _restore(agent: Agent, manifest: dict[str, Any], arrays: dict[str, Any]) -> None:
     core = agent._core
     check_spaces(_saved_source(manifest), agent._source)
-    ours, theirs = (
-        name.rpartition(":")[2] for name in (catalogue.name_of(type(agent)), manifest["algorithm"])
-    )
-    if ours != theirs:
-        raise CheckpointError(f"The checkpoint holds a {theirs}, and this agent is a {ours}.")
+    _check_algorithm(type(agent), manifest)
+    for name, value in to_plain(agent.config)[0].items():
+        if name in _MEANING and manifest["options"].get(name, value) != value:
+            raise CheckpointError(
+                f"The checkpoint's weights are for {name}={manifest['options'][name]!r}, not "
+                f"{value!r}."
+            )
     if manifest["edits"] != core.g._edits:
         raise CheckpointError(
             f"The checkpoint's agent had the edits {manifest['edits']}, and this one has "

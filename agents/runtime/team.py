@@ -104,7 +104,7 @@ class Team(Mapping[str, Agent]):
         return {name: agent.history for name, agent in self.items()}
 
     def evaluate(
-        self, episodes: int = 100, seed: int = 0, deterministic: bool = True
+        self, episodes: int = 100, *, seed: int = 0, deterministic: bool = True
     ) -> dict[str, Evaluation]:
         """Each actor's returns, in episodes that all play together. No training state changes."""
         found: dict[str, list[tuple[float, int]]] = {name: [] for name in self}
@@ -119,7 +119,7 @@ class Team(Mapping[str, Agent]):
                 for name, row in rows.items():
                     found[name] += [row["episode"]] if "episode" in row else []
         return {
-            name: Evaluation(np.array(x)[:, 0], np.array(x, int)[:, 1])
+            name: Evaluation(np.array(x)[:, 0], np.array(x, int)[:, 1], sum(n >= CAP for _, n in x))
             for name, x in found.items()
             if x
         }

@@ -102,13 +102,12 @@ def train(
         progress: Whether to show it.
         finish: Runs at the end, before a signal takes effect. With it, SIGTERM waits too.
     """
-    if all(record.diverged for record in records):
-        raise DivergenceError(
-            f"This agent has diverged: {records[0].diverged}. Use restore or reset."
-        )
+    refuse_diverged(records)
     members = f", {len(records)} members" if core.executor.stacked else ""
     where = f"{core.loop_name} loop, {core.devices[0].platform}{members}"
-    title = f"{core.name} on {core.source.name}: {where}"
+    title = f"{core.name} on {core.source.name}: {where}" + f", on from step {core.steps:,}" * bool(
+        core.steps
+    )
     run = _Run(core, records, on_rows)
     with run.deferring([signal.SIGINT, signal.SIGTERM] if finish else [signal.SIGINT]):
         with Display(title, goal.amount, goal.unit, shown=progress) as display:
@@ -119,6 +118,14 @@ def train(
         raise KeyboardInterrupt
     if run.signal is not None:
         raise SystemExit(128 + run.signal)
+
+
+def refuse_diverged(records: list[Record]) -> None:
+    """Raise if no member is left to train."""
+    if all(record.diverged for record in records):
+        raise DivergenceError(
+            f"This agent has diverged: {records[0].diverged}. Use restore or reset."
+        )
 
 
 def says_stop(answer: object) -> bool:

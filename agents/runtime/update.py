@@ -100,16 +100,16 @@ class Update:
         # A metric is computed with the first loss that it is part of, at no extra cost.
         parts = [set(sg.ancestors(objective.loss)) for objective in body.objectives]
         place = {
-            name: next((i for i, nodes in enumerate(parts) if _source(x) in nodes), 0)
+            name: next((i for i, nodes in enumerate(parts) if x in nodes), 0)
             for name, x in body.watched.items()
         }
         minimised = set(sg.ancestors(added)).union(*parts)
-        self.losses = [name for name, x in body.watched.items() if _source(x) in minimised]
+        self.losses = [name for name, x in body.watched.items() if x in minimised and not x.ndim]
         steps = [sg.Step(), sg.Step()]
         for i, (objective, params) in enumerate(zip(body.objectives, owned, strict=True)):
             extra = [loss for loss in added if not set(params).isdisjoint(sg.trained_by(loss))]
             objective = objective._replace(loss=sum(extra, objective.loss))
-            metrics = {name: x for name, x in body.watched.items() if place[name] == i}
+            metrics = {name: self._mean(x) for name, x in body.watched.items() if place[name] == i}
             if self._g._config.gradient_stats:
                 metrics |= _gradient_stats(objective, params, body.named)
             with sg.Scope(objective.name):
@@ -122,6 +122,10 @@ class Update:
             test = sg.Step(updates={self.stopped: self.stopped | T.stack(body.stops).any()})
             step = test.then(step.when(~self.stopped))
         self.step = sg.Step(body.named.get("td_error"), step.updates)
+
+    def _mean(self, x: T.Tensor) -> T.Tensor:
+        x = x.astype("float32")
+        return self._g.mean(x) / self._g.weight.mean() if x.shape[:1] == (None,) else x.mean()
 
     def _descend(
         self, objective: Objective, params: list[T.Variable], metrics: Batch, moving: list[Any]
@@ -170,10 +174,3 @@ def _own_params(objective: Objective) -> list[T.Variable]:
 def _narrowed(loss: T.Tensor, params: list[T.Variable] | None) -> T.Tensor:
     others = set() if params is None else set(sg.trained_by(loss)) - set(params)
     return loss.clone({v: T.stop_gradient(v) for v in others})
-
-
-def _source(metric: T.Tensor) -> T.Tensor:
-    """The tensor that was watched, behind the cast and the mean."""
-    while metric.op is T.mean or metric.op is T.astype:
-        metric = metric.inputs[0]
-    return metric

@@ -49,7 +49,8 @@ class Function:
             if not isinstance(x, Placeholder | Variable):
                 raise GraphError(
                     f"The inputs of a function are Placeholders or Variables, not {x!r} "
-                    f"({caller()}). To feed another tensor, clone the outputs onto a Placeholder."
+                    f"({caller()}). Write function(x, y, outputs=z), with no list. To feed another "
+                    "tensor, clone the outputs onto a Placeholder."
                 )
         if len(set(inputs)) < len(inputs):
             raise GraphError(f"A function lists one of its inputs twice ({caller()}).")

@@ -15,6 +15,14 @@ if TYPE_CHECKING:
 
 _ops: dict[str, Op[Any]] = {}
 _reserved: set[str] = set()
+# For Theano's names, whose nearest op would mislead, and for plugins that failed.
+_hints = {
+    "grad": "Use sg.gradients.",
+    "set_subtensor": "Use T.index_update(x, index, value).",
+    "inc_subtensor": "Use T.index_add(x, index, value).",
+    "nnet": "Activations are in T itself: T.sigmoid.",
+    **dict.fromkeys(["scalar", "vector", "matrix"], "Use T.Placeholder(shape)."),
+}
 
 
 def reserve(names: list[str]) -> None:
@@ -44,7 +52,8 @@ def lookup(name: str) -> Op[Any]:
     if name not in _ops:
         _load_plugins()
     if name not in _ops:
-        raise AttributeError(f"There is no op {name!r}. {suggest(name, {*_ops, *_reserved})}")
+        hint = _hints.get(name) or suggest(name, {*_ops, *_reserved})
+        raise AttributeError(f"There is no op {name!r}. {hint}")
     return _ops[name]
 
 
@@ -64,6 +73,7 @@ def _load_plugins() -> None:
             if not isinstance(found, ModuleType) and _ops.get(entry.name) is not found:
                 register_op(found.function if isinstance(found, Op) else found, name=entry.name)
         except Exception as error:
+            _hints[entry.name] = f"Its plugin failed to load: {error!r}"
             warnings.warn(
                 f"The op plugin {entry.name!r} ({entry.value}) failed to load: {error!r}",
                 stacklevel=4,

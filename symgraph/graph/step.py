@@ -151,6 +151,8 @@ def _count(n: Any, sequences: list[Tensor]) -> Any:
 
 def checked_updates(updates: Mapping[Variable, Any]) -> dict[Variable, Tensor]:
     """`updates` with a tensor of the Variable's own shape and dtype for each value."""
+    if not isinstance(updates, Mapping):
+        raise GraphError(f"Updates are a dict, {{variable: new value}} ({caller()}).")
     checked = {}
     for variable, given in updates.items():
         if not isinstance(variable, Variable):

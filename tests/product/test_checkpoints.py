@@ -237,3 +237,10 @@ def test_checkpoints_of_format_1_open_whole(name):
         agent.act(expected["obs"], deterministic=True), expected["action"], atol=1e-5
     )
     assert agent.steps == 32
+
+
+def test_weights_are_refused_where_they_would_mean_something_else(saved):
+    with pytest.raises(agents.CheckpointError, match="activation='relu'"):
+        agents.load(saved[1], activation="tanh")
+    with pytest.raises(agents.CheckpointError, match="holds a DQN"):
+        agents.PPO.load(saved[1])

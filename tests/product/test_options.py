@@ -185,7 +185,7 @@ def test_each_other_option_changes_a_run(name):
 def test_each_float_option_changes_a_run(name):
     known = describe(getattr(agents, name).Config)
     given = {key: x for key, x in FLOATS.items() if key in known} | {"total_steps": 32}
-    given |= {key: 0.01 for key in known if key.endswith("_learning_rate")}
+    given |= {key: 0.01 for key in known if key.endswith("_learning_rate") and key[:5] != "actor"}
     given |= {"SAC": {"ent_coef": "auto", "target_entropy": 0.5}, "TRPO": {"target_kl": 50}}.get(
         name, {}
     )

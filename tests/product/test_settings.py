@@ -95,3 +95,31 @@ def test_every_preset_is_a_valid_config():
         extra = {"demonstration_steps": 1} if algorithm is agents.AdversarialImitation else {}
         for options in presets.tomllib.loads(path.read_text()).values():
             assert algorithm.Config(**options, **extra).total_steps > 0
+
+
+def test_an_override_takes_with_it_what_the_preset_had_set_for_it():
+    assert agents.PPO("Pendulum-v1", preset=True, use_sde=False).config.sde_sample_freq == -1
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        (
+            "learning_rate",
+            {"learning_rate": 1, "actor_learning_rate": 1, "critic_learning_rate": 1},
+        ),
+        ("activation", {"activation": "elu", "actor": lambda x: x, "share_trunk": True}),
+    ],
+)
+def test_an_option_that_nothing_reads_is_warned_of(name, options):
+    with pytest.warns(UserWarning, match=f"{name} has no effect"):
+        agents.A2C("CartPole-v1", **options)
+
+
+def test_stable_baselines3s_names_lead_to_ours():
+    with pytest.raises(ValueError, match="the env comes first"):
+        agents.PPO("MlpPolicy", "CartPole-v1", seed=0, verbose=1)
+    with pytest.raises(ValueError, match="net_arch, critic_arch"):
+        agents.PPO("CartPole-v1", policy_kwargs={})
+    with pytest.raises(AttributeError, match="Use fit"):
+        agents.PPO("CartPole-v1").learn(5)

@@ -86,6 +86,7 @@ def test_an_env_from_a_module_with_arguments_and_flags_over_a_file(cli):
         "host",
     )
     assert agent._source.make().unwrapped.g == 2
+    assert json.loads(Path("run/config.json").read_text())["env"] == "own_envs:Own-v0"
 
 
 def test_the_graph_verb(cli):

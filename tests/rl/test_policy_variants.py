@@ -126,9 +126,7 @@ def test_the_next_value_of_a_recurrent_critic_carries_its_memory():
         "terminated": [0],
         "truncated": [1],
     }
-    assert_allclose(
-        agent.read("returns", batch), agent.read("value", second | {"obs": obs[1]}), atol=1e-6
-    )
+    assert_allclose(agent.read("returns", batch), agent.value(obs[1], state=second), atol=1e-6)
     assert not np.allclose(agent.read("returns", batch), agent.value(obs[1]), atol=1e-3)
 
 

@@ -96,3 +96,12 @@ np.testing.assert_allclose(many[4].value(np.ones(4)), lone.value(np.ones(4)), at
 print(sorted({x.device.id for group in many._ensemble._groups for x in group.values()}))
 """
     assert python(code, env=os.environ | {"JAX_NUM_CPU_DEVICES": "3"}) == "[0, 1, 2]\n"
+
+
+def test_a_target_copy_from_an_edit_starts_from_each_members_trained_weights():
+    many = population("A2C", seeds=[0, 1], learning_rate=0.1)
+    fit(many, 16)
+    with many.edit() as g:
+        g.add_loss("near", g.mean((g["value"] - g.target(g["value"])) ** 2))
+    found = state(many[1])
+    assert (found["/target/critic/head/W"] == found["/critic/head/W"]).all()

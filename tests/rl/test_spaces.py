@@ -125,7 +125,7 @@ def test_divergence_stops_the_run_and_keeps_the_last_good_checkpoint(loop, tmp_p
     saved = agents.load(tmp_path)
     assert saved.steps == 16 and all(np.isfinite(x).all() for x in state(saved).values())
     with pytest.raises(agents.DivergenceError, match="restore"):
-        fit(agent, 8)
+        fit(agent, 8, run_dir=tmp_path)
     agent.restore(tmp_path)
     assert same(state(agent, "/actor/"), state(saved, "/actor/"))
 

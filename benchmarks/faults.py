@@ -1,0 +1,240 @@
+"""Plant a known mistake in a copy of the source, and check that its proof fails.
+
+    python benchmarks/faults.py [WORD ...]
+
+Words choose the mistakes whose names contain them. The exit status is 1 if any goes unnoticed.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+# For each mistake: the file in agents/, the right text, the wrong one, and the test that must fail.
+FAULTS = {
+    "returns discounted twice": (
+        "reinforce.py",
+        'g.option("gamma"))',
+        'g.option("gamma") ** 2)',
+        "spans_two_collections and REINFORCE-host",
+    ),
+    "returns leak across a time limit": (
+        "reinforce.py",
+        'g["terminated"] | g["truncated"]',
+        'g["terminated"]',
+        "reinforce_returns_stop and host",
+    ),
+    "advantages carry the critic's gradient": (
+        "runtime/actor_critic.py",
+        'g["returns"] - g["baseline"]',
+        'g["returns"] - g["value"]',
+        "advantages_carry_no_gradient and A2C",
+    ),
+    "GAE reads A_t for A_{t+1}": (
+        "parts/returns.py",
+        "x + discount * later",
+        "x + discount * x",
+        "gae_cuts",
+    ),
+    "a time limit taken as terminal": (
+        "parts/returns.py",
+        "next_value, terminated, gamma) - value",
+        "next_value, terminated | truncated, gamma) - value",
+        "gae_cuts",
+    ),
+    "the optimizer trains the old policy": (
+        "ppo.py",
+        'g["log_prob"] - g["old_log_prob"]',
+        'g["old_log_prob"] - g["log_prob"]',
+        "ppo_clips_only",
+    ),
+    "fresh samples scored": (
+        "runtime/actor_critic.py",
+        'log_prob(g["action"])',
+        "log_prob(policy.sample())",
+        "ppo_scores_the_sample and host",
+    ),
+    "the clipped action scored": (
+        "runtime/acting.py",
+        "T.where(T.isfinite(x), x, 0)",
+        "T.clip(x, -2, 2)",
+        "ppo_scores_the_sample and host",
+    ),
+    "AVEC's mean residual never added back": (
+        "avec_ppo.py",
+        "learning_rate=1.0",
+        "learning_rate=0.0",
+        "avec_ignores",
+    ),
+    "TRPO's line search with the wrong sign": (
+        "trpo.py",
+        "new_loss < loss",
+        "new_loss > loss",
+        "trpo_steps_to_the_edge",
+    ),
+    "memory leaks across an episode's end": (
+        "runtime/recurrence.py",
+        "restarted(sg.clone(new, given), ended)",
+        "sg.clone(new, given)",
+        "stepwise_equals_unrolled and gru",
+    ),
+    "γ for γ² in the second moment": (
+        "moment_a2c.py",
+        'g.option("gamma") ** 2',
+        'g.option("gamma")',
+        "second_moment_target",
+    ),
+    "no mask on the next action at an end": (
+        "runtime/auxiliary.py",
+        '~(g["terminated"] | g["truncated"])',
+        '~g["terminated"]',
+        "next_action_is_predicted and True",
+    ),
+    "a target never synced": (
+        "runtime/replayed.py",
+        "sync.clone({elapsed: rows}).then(learn)",
+        "learn",
+        "dqn_learns_the_chain and compiled",
+    ),
+    "a target started from other weights": (
+        "runtime/markers.py",
+        "T.Variable(variable,",
+        "T.Variable(variable + 0.1,",
+        "targets_start_as_copies and DDPG",
+    ),
+    "τ = 0 read as not given": (
+        "runtime/agent.py",
+        "np.nan if tau is None else tau",
+        "tau or np.nan",
+        "targets_start_as_copies and DQN",
+    ),
+    "no terminal mask": (
+        "parts/returns.py",
+        "T.where(terminated, 0, next_value)",
+        "next_value",
+        "both_flags and DQN-compiled",
+    ),
+    "double accepted with no effect": (
+        "dqn.py",
+        "if self.config.double:",
+        "if False:",
+        "double_q_picks",
+    ),
+    "dueling without its mean": ("dqn.py", " - q.mean(-1, keepdims=True)", "", "mean_of_dueling"),
+    "γ for γⁿ": (
+        "parts/returns.py",
+        "terminated, gamma), gamma * trace",
+        "terminated, gamma), 1.0 * trace",
+        "n_step_windows_stop and DQN-False",
+    ),
+    "chunks cross the write head": (
+        "parts/replay.py",
+        "(ahead <= newer) & ",
+        "",
+        "crosses_the_write_head",
+    ),
+    "λ accepted with no effect": (
+        "runtime/families.py",
+        "1.0 if trace is None else trace",
+        "1.0",
+        "q_lambda_lies and 0-51",
+    ),
+    "importance weights never used": (
+        "parts/priorities.py",
+        "self[rows]) ** beta",
+        "self[rows]) ** 0",
+        "importance_weights_undo and 1-1",
+    ),
+    "TD3's targets ignore the period": (
+        "runtime/replayed.py",
+        "move.when(~update.waiting)",
+        "move",
+        "td3_moves_its_actor",
+    ),
+    "SAC's target without its entropy": (
+        "sac.py",
+        '- g["alpha"] * g.next(later_log_prob)',
+        "",
+        "sac_with_no_reward",
+    ),
+    "syncs counted in vector steps": (
+        "runtime/replayed.py",
+        "sync.clone({elapsed: rows})",
+        "sync.clone({elapsed: 1})",
+        "9_syncs and compiled",
+    ),
+    "a bonus accepted with no effect": (
+        "runtime/auxiliary.py",
+        'g["reward"] + g["bonus"]',
+        'g["reward"] + 0 * g["bonus"]',
+        "sparse_chain and count",
+    ),
+    "lasting noise drawn at each step": (
+        "runtime/networks.py",
+        "(rows, width)), steps)",
+        "(rows, width)), 1)",
+        "constant_between_draws and compiled",
+    ),
+    "DADS leaves its own skill out": (
+        "dads.py",
+        "T.logsumexp(log_q, 1)",
+        "T.logsumexp(log_q[:, 1:], 1)",
+        "skill_reward_is_at_most",
+    ),
+    "imitation with the wrong sign": (
+        "adversarial_imitation.py",
+        "g.next(logit) - logit",
+        "logit - g.next(logit)",
+        "demonstrated_goal and path0",
+    ),
+    "eval on a config string": (
+        "runtime/options.py",
+        "value = schedules.parse(value)",
+        "value = float(bool(eval(value)))",
+        "bad_options and neither",
+    ),
+}
+
+
+def noticed(path: str, right: str, wrong: str, test: str) -> bool:
+    with tempfile.TemporaryDirectory() as folder:
+        for name in ("agents", "symgraph", "tests", "docs"):
+            shutil.copytree(ROOT / name, Path(folder, name))
+        shutil.copy(ROOT / "setup.cfg", folder)
+        file = Path(folder, "agents", path)
+        if (source := file.read_text("utf-8")).count(right) != 1:
+            raise SystemExit(f"{path} no longer has {right!r} exactly once.")
+        file.write_text(source.replace(right, wrong), "utf-8")
+        holders = [
+            x
+            for x in Path(folder).glob("tests/*/test_*.py")
+            if test.split()[0] in x.read_text("utf-8")
+        ]
+        command = [sys.executable, "-m", "pytest", "-x", "--tb=line", "-k", test, *holders]
+        run = subprocess.run(
+            command,
+            cwd=folder,
+            env=os.environ | {"PYTHONPATH": folder},
+            capture_output=True,
+            text=True,
+        )
+    # A crash would also fail the test, and prove nothing.
+    return run.returncode == 1 and any(
+        x in run.stdout for x in ("assert", "Assert", "DID NOT RAISE")
+    )
+
+
+def main() -> int:
+    missed = False
+    for name, fault in FAULTS.items():
+        if all(word in name for word in sys.argv[1:]):
+            missed |= not (seen := noticed(*fault))
+            print(f"{'noticed' if seen else 'MISSED '}  {name}", flush=True)
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
