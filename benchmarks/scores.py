@@ -19,7 +19,9 @@ from report import RESULTS, fill
 import agents
 from agents.runtime.presets import find_preset
 
-SEEDS, TUNING_SEEDS = range(100, 105), range(3)
+SEEDS, TUNING_SEEDS = range(100, 105), range(6)
+# A miss on SEEDS led to these presets, so those seeds no longer count as unseen for them.
+OTHER_SEEDS = dict.fromkeys(["TRPO:Pendulum-v1", "PPO:MountainCarContinuous-v0"], range(105, 110))
 CLASSIC = "PPO", "A2C", "TRPO", "DQN", "DDPG", "TD3", "SAC"
 # RL Baselines3 Zoo's benchmark.md (commit 22e3ff2): a run's score, and its thousands of steps.
 ZOO = {
@@ -142,7 +144,7 @@ def main() -> int:
             changes = dict(item.split("=") for item in args.tune)
             result = measure(cell, TUNING_SEEDS, preset(cell) | changes)
         elif args.again or not (result := recorded().get(cell)):
-            result = measure(cell, SEEDS, preset(cell))
+            result = measure(cell, OTHER_SEEDS.get(cell, SEEDS), preset(cell))
             lines = (
                 f"{json.dumps(k)}: {json.dumps(x)}"
                 for k, x in sorted((recorded() | {cell: result}).items())

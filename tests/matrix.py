@@ -96,6 +96,8 @@ REFUSED = [
     ("agent", ON_POLICY, "td_lambda", [0.5], "They have no replay; see `gae_lambda`."),
     ("recurrent", ["lstm", "gru"], "prioritized", [True], "No agent has both."),
     ("recurrent", ["lstm", "gru"], "td_lambda", [0.5], "No agent has both."),
+    ("actions", ["unbounded Box"], "prioritized", [True], "No agent has both."),
+    ("actions", ["unbounded Box"], "td_lambda", [0.5], "No agent has both."),
     ("actions", DISCRETE, "use_sde", [True], "The noise is continuous."),
     (
         "observations",

@@ -43,7 +43,7 @@ def test_a_pair_with_no_meaning_is_refused_at_construction(rule):
             matrix.PLAIN | {"actions": k, a: x, b: random.Random(0).choice(ys)}
             for k in matrix.ACTIONS
         )
-        row = next(row for row in options if a == "recurrent" or matrix.allowed(row, others))
+        row = next(row for row in options if "No agent" in rule[-1] or matrix.allowed(row, others))
         with pytest.raises(ValueError, match=f"{b}|Use "):
             matrix.build(row)
 
