@@ -9,7 +9,18 @@ import symgraph.tensor as T
 from agents import PPO, Declaration, Float, option, read_demonstrations
 from symgraph import nn
 
-_OF_RETURNS = ("gamma", "gae_lambda", "vf_coef", "avec_coef", "clip_range_vf", "normalize_reward")
+_OF_RETURNS = (
+    "gamma",
+    "gae_lambda",
+    "vf_coef",
+    "avec_coef",
+    "clip_range_vf",
+    "normalize_reward",
+    "separate_optimizers",
+    "actor_learning_rate",
+    "critic_learning_rate",
+    "critic_steps",
+)
 
 
 class AdversarialImitation(PPO):

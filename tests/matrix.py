@@ -160,9 +160,9 @@ def covering():
 
 
 def legal_mask(layout, time, xp=np):
-    """One value of each categorical element is legal, and which one moves with time."""
+    """One value of each categorical element is illegal, and which one moves with time."""
     sizes = [n for leaf in layout.leaves if leaf.is_categorical for n in leaf.choices.flat]
-    return xp.concatenate([xp.arange(n) == time % n for n in sizes]).astype("int8")
+    return xp.concatenate([xp.arange(n) != time % n for n in sizes]).astype("int8")
 
 
 class Strict(gym.Env):
@@ -190,7 +190,7 @@ class Strict(gym.Env):
         good = True
         for leaf, x in zip(self.layout.leaves, self.layout.flatten(action), strict=True):
             if leaf.is_categorical and self.row["mask"]:
-                good &= (x - leaf.start == time % leaf.choices).all()
+                good &= (x - leaf.start != time % leaf.choices).all()
         return good
 
     def reset(self, *, seed=None, options=None):

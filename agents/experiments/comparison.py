@@ -80,6 +80,7 @@ class Comparison:
         for text in ax.legend(lines, labels).get_texts():
             text.set_parse_math(False)
         ax.set_xlabel("env steps")
+        ax.xaxis.set_major_formatter(require("matplotlib.ticker", "plot").EngFormatter(sep=""))
         ax.set_ylabel(f"{metric}: IQM, 95% interval", parse_math=False)
         return ax
 

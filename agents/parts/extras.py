@@ -1,13 +1,16 @@
 """Importing what the base install leaves out."""
 
 import importlib
+import warnings
 from typing import Any
 
 
 def require(module: str, extra: str) -> Any:
     """The module, or an error that names the extra which installs it."""
     try:
-        return importlib.import_module(module)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "IProgress not found")  # of a bar that we do not use
+            return importlib.import_module(module)
     except ImportError as error:
         raise ImportError(
             f'This needs the {extra} extra. In the project\'s folder: pip install ".[{extra}]"'

@@ -61,6 +61,7 @@ class History:
         known = ~np.isnan(self[name])
         ax.plot(self["step"][known], self[name][known], label=label)
         ax.set_xlabel("env steps")
+        ax.xaxis.set_major_formatter(require("matplotlib.ticker", "plot").EngFormatter(sep=""))
         ax.set_ylabel(name, parse_math=False)
         return ax
 

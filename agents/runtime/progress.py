@@ -1,7 +1,8 @@
 """Showing how far a run has come: a bar in a terminal or a notebook, and lines in a log file."""
 
+import html
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
@@ -18,12 +19,17 @@ class Display:
             else None
         )
         self._bar: Progress | None = None
+        self._cell: Any = None
         self._tenths, self._score, self._speed = 0, "", ""
 
     def __enter__(self) -> Self:
-        if self._console:
+        if self._console and self._console.is_jupyter:  # rich's bar would need ipywidgets there
+            from IPython.display import display
+
+            self._cell = display(self._html(0, "compiling"), raw=True, display_id=True)
+        elif self._console:
             self._console.print(self._title)
-            if self._console.is_terminal or self._console.is_jupyter:
+            if self._console.is_terminal:
                 text = TextColumn("{task.description}", markup=False)
                 self._bar = Progress(
                     BarColumn(30),
@@ -48,8 +54,17 @@ class Display:
         if rows:
             self._speed = f"  {sum(row['steps_per_s'] for row in rows):,.0f} steps/s"
         text = f"{done:,}/{self._total:,} {self._unit}{self._score}{self._speed}"
-        if self._bar:
+        if self._cell:
+            self._cell.update(self._html(done, text), raw=True)
+        elif self._bar:
             self._bar.update(self._task, completed=done, description=text)
         elif rows and (tenths := min(10 * done // self._total, 10)) > self._tenths:
             self._tenths = tenths
             self._console.print(text)
+
+    def _html(self, done: int, text: str) -> dict[str, str]:
+        bar = f'<progress value="{done}" max="{self._total}"></progress>'
+        return {
+            "text/html": f"{html.escape(self._title)}<br>{bar} {text}",
+            "text/plain": f"{self._title}\n{text}",
+        }

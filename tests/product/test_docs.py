@@ -72,6 +72,7 @@ def test_the_notebooks_are_committed_with_small_outputs():
     assert len(NOTEBOOKS) >= 7
     for path in NOTEBOOKS:
         cells = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
+        assert "site-packages" not in path.read_text("utf-8")
         assert cells[-1].outputs and path.stat().st_size < 300_000
 
 

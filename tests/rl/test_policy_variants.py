@@ -1,6 +1,7 @@
 """The proofs of AVEC-PPO, TRPO, MomentA2C, recurrence, the next-action head and lasting noise."""
 
 import dataclasses
+import functools
 
 import jax
 import jax.numpy as jnp
@@ -48,9 +49,9 @@ def test_avec_coef_blends_with_vf_coef():
     assert_allclose(weights(agent)["/critic/head/W"][:, 0], before[:, 0] - 0.1 * slope, atol=1e-5)
 
 
-@pytest.fixture(scope="module")
-def trpo():
-    agent = small("TRPO", bandit(1, 0).host, net_arch=(), cg_damping=0, normalize_advantage=False)
+@functools.cache
+def trpo(**options):
+    agent = small("TRPO", bandit(1, 0).host, net_arch=(), cg_damping=0, **options)
     with agent.edit() as g:
         g.replace("advantage", g["reward"])
     return agent
@@ -65,19 +66,26 @@ def trpo_step(agent, advantage, start=(0, 0)):
     return softmax(agent.read("logits", {"obs": [0]})[0]), same(before, weights(agent, "/actor/"))
 
 
-def test_trpo_steps_to_the_edge_of_the_trust_region(trpo):
-    assert trpo_step(trpo, [1, -1])[0][0] == pytest.approx(0.5702, abs=1e-4)
+def test_trpo_steps_to_the_edge_of_the_trust_region():
+    assert trpo_step(trpo(), [1, -1])[0][0] == pytest.approx(0.5702, abs=1e-4)
 
 
-def test_trpo_halves_a_step_whose_kl_is_too_large(trpo):
+def test_trpo_halves_a_step_whose_kl_is_too_large():
     old = softmax([-6, 0])
-    new, _ = trpo_step(trpo, [1, -1], start=(-6, 0))
+    new, _ = trpo_step(trpo(), [1, -1], start=(-6, 0))
     assert np.log(new[0] / new[1]) + 6 == pytest.approx(np.sqrt(0.02 / old.prod()) / 2, rel=1e-3)
     assert 0 < stats.entropy(old, new) <= 0.01
 
 
-def test_trpo_stands_still_with_no_advantage(trpo):
-    assert trpo_step(trpo, [0, 0], start=(0.3, 0))[1]
+def test_trpos_line_search_has_its_factor_and_its_number_of_tries():
+    new, _ = trpo_step(trpo(line_search_shrinking_factor=0.25), [1, -1], start=(-6, 0))
+    longest = np.sqrt(0.02 / softmax([-6, 0]).prod())
+    assert np.log(new[0] / new[1]) + 6 == pytest.approx(longest / 4, rel=1e-3)
+    assert trpo_step(trpo(line_search_max_iter=1), [1, -1], start=(-6, 0))[1]
+
+
+def test_trpo_stands_still_with_no_advantage():
+    assert trpo_step(trpo(), [0, 0], start=(0.3, 0))[1]
 
 
 def test_the_second_moment_target_is_that_of_the_n_step_return():
