@@ -11,12 +11,12 @@ from agents.envs.source import Source
 from agents.parts.spaces import Layout
 from agents.runtime.config import Config
 
-# With small networks, handing work to another thread costs more than the work. These settings
-# leave each operation whole, and order the operations so that one thread runs most of them.
-_SMALL_NETWORKS = {
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
-    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
-}
+# Below a width of 512, splitting an operation between threads costs more than it gains.
+_WHOLE = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter"}
+# Up to 128, so does handing one to another thread: this order lets one thread run most of them.
+_NARROW = _WHOLE | {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+# Above that, independent products run side by side, each on one thread.
+_MIDDLE = _WHOLE | {"xla_cpu_multi_thread_eigen": False}
 
 
 def choose_loop(config: Config, source: Source) -> str:
@@ -66,15 +66,14 @@ def compiler_options(config: Config, source: Source, device: Any) -> dict[str, A
     """XLA's settings for an agent's functions. None of them changes what is computed."""
     if device.platform != "cpu" or is_large(config, source):
         return {}
-    return dict(_supported(device))
+    wanted = _NARROW if max(config.net_arch, default=0) <= 128 else _MIDDLE
+    return {name: value for name, value in wanted.items() if _supported(device, name, value)}
 
 
 @functools.cache
-def _supported(device: Any) -> list[tuple[str, str]]:
-    """Those of the settings for small networks that the installed XLA knows."""
-    found = []
-    for name, value in _SMALL_NETWORKS.items():
-        with contextlib.suppress(jax.errors.JaxRuntimeError), jax.default_device(device):
-            jax.jit(lambda: None, compiler_options={name: value}).lower().compile()
-            found.append((name, value))
-    return found
+def _supported(device: Any, name: str, value: Any) -> bool:
+    """Whether the installed XLA knows a setting."""
+    with contextlib.suppress(jax.errors.JaxRuntimeError), jax.default_device(device):
+        jax.jit(lambda: None, compiler_options={name: value}).lower().compile()
+        return True
+    return False
