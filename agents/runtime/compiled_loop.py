@@ -13,7 +13,7 @@ from agents.envs.jax_env import JaxEnvs
 from agents.envs.source import Source
 from agents.parts.counters import Counter
 from agents.runtime.acting import restarted
-from agents.runtime.loop import Executor, Report, by_member
+from agents.runtime.loop import MOST_STRETCHES, Executor, Report, by_member
 from agents.runtime.program import Program
 
 
@@ -75,20 +75,25 @@ class CompiledEnvs:
 
 
 class CompiledLoop:
-    """Runs a number of rounds in one call. A call cannot be cancelled, so callers keep it short."""
+    """Runs a whole plan in one call, which costs about 2 ms and cannot be cancelled."""
 
     def __init__(self, program: Program, envs: CompiledEnvs, executor: Executor) -> None:
         self._program, self._envs, self._executor = program, envs, executor
 
-    def run(self, rounds: int, episodes: int | None, stop: Callable[[], bool]) -> Report:
-        done, broken, *arrays = self._chunk(rounds, float("inf") if episodes is None else episodes)
+    def run(self, plan: list[int], episodes: int | None, stop: Callable[[], bool]) -> list[Report]:
+        padded = plan + [0] * (MOST_STRETCHES - len(plan))
+        found = self._chunk(padded, float("inf") if episodes is None else episodes)
+        done, broken, ended, totals, finite = by_member(self._executor, *found)
         if broken.any():
             self._envs.started.update(0)
             raise EnvError(
                 f"{self._envs.name}, by step {self._program.g._clock.count:,}: an observation or a "
                 "reward is NaN or inf."
             )
-        return Report(int(done.max()), *by_member(self._executor, *arrays))
+        return [
+            Report(int(done[0, i]), ended[:, i], totals[:, i], finite | (i < len(plan) - 1))
+            for i in range(len(plan))
+        ]
 
     def close(self) -> None:
         """The envs are graph state, so there is nothing to release."""
@@ -98,6 +103,7 @@ class CompiledLoop:
         program, envs = self._program, self._envs
         with sg.Graph():
             rounds, episodes = T.Placeholder((), "int32"), T.Placeholder(())
+            plan = T.Placeholder((MOST_STRETCHES,), "int32")
             rollout = program.placeholders(program.learner.n_steps, program.g._config.n_envs)
             feed = {x: envs.rollout.outputs[name] for name, x in rollout.items()}
             # NaN from the env is reported, and kept from the weights.
@@ -113,13 +119,11 @@ class CompiledLoop:
             # Members end different numbers of episodes, so only a lone agent can stop on them.
             until = None if self._executor.stacked else envs.episodes[0].sum() >= episodes
             counts = sg.Step(envs.episodes.sum(1), {envs.episodes: 0})
-            step = (
-                envs.start.then(one.repeat(rounds, until=until, keep="sum"))
-                .then(counts)
-                .then(program.report())
-            )
+            totals, finite = program.report()
+            stretch = one.repeat(rounds, until=until, keep="sum").then(counts).then(totals)
+            step = envs.start.then(stretch.repeat(over={rounds: plan})).then(finite)
         return self._executor.compile(
-            [rounds, episodes], sg.Step(jax.tree.leaves(step.outputs), step.updates)
+            [plan, episodes], sg.Step(jax.tree.leaves(step.outputs), step.updates)
         )
 
 

@@ -48,6 +48,7 @@ class Fitting:
         refuse_diverged([agent._record])  # before its weights could replace a good checkpoint
         periods = filter(None, (self.checkpoint_every, self.eval_every))
         goal = agent._core.plan(steps, episodes, log_every, *periods)
+        goal.attended = bool(self.callback or self.checkpoint_every or self.eval_every)
         agent._core.running()  # whatever is wrong with the agent shows before a folder is made
         self._agent, self._last = agent, agent.steps
         self._folder: RunFolder | None = None

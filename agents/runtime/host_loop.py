@@ -47,6 +47,7 @@ class HostLoop:
         """Run this program from now on. Episodes that are under way go on."""
         self._program, self._n = program, program.g._config.n_envs
         observations, actions = program.g._observations, program.g._actions.names("action")
+        self._to_env = program.g._actions.to_env
         self._logged = program.g._config.log_info
         self._infos = {name: x for name, x in program.fields.items() if name.startswith("info.")}
         seen = observations.names("obs")
@@ -67,8 +68,8 @@ class HostLoop:
         }
         vars(self).pop("_functions", None)
 
-    def run(self, rounds: int, episodes: int | None, stop: Callable[[], bool]) -> Report:
-        functions, done = self._functions, 0
+    def run(self, plan: list[int], episodes: int | None, stop: Callable[[], bool]) -> list[Report]:
+        functions, done, rounds = self._functions, 0, plan[0]
         ended = self._ended = [[0.0] * (3 + 2 * len(self._logged)) for _ in self._executor.seeds]
         functions.begin(self._envs is None)
         try:
@@ -80,7 +81,7 @@ class HostLoop:
             raise
         finally:
             report = functions.end()
-        return Report(done, np.array(ended), *by_member(self._executor, *report))
+        return [Report(done, np.array(ended), *by_member(self._executor, *report))]
 
     def close(self) -> None:
         envs, self._envs = self._envs, None
@@ -136,8 +137,8 @@ class HostLoop:
             chosen = [x.reshape(-1, *x.shape[2:]) for x in chosen]
         if memory:
             chosen, states = chosen[: -len(memory)], chosen[-len(memory) :]
-            self._memory = memory = dict(zip(memory, states, strict=True))
-        step = envs.step(self._program.g._actions.to_env(chosen))
+            self._memory = memory = dict(zip(memory, map(np.array, states), strict=True))
+        step = envs.step(self._to_env(chosen))
         row = (*obs, *chosen, *step.next_obs, step.reward, step.terminated, step.truncated)
         for name, like in self._infos.items():
             row += (self._info(name, like, step.infos, step.skipped),)
@@ -184,7 +185,7 @@ class HostLoop:
                 updates=program.round(rollout).then(sg.Step(updates=act.updates)).updates
             )
             act = sg.Step(sg.clone(act.outputs, {stream: stream + tick for stream in act.updates}))
-            begin, end = program.learner.restart().when(restarting), program.report()
+            begin, end = program.learner.restart().when(restarting), sg.Step.then(*program.report())
             inputs, encode = [rollout[name] for name in self._names], _by_field
             if not self._executor.stacked:  # there, the members share the cost of each array
                 pack, records = Pack([act, learn]), Records(inputs)
@@ -192,15 +193,14 @@ class HostLoop:
                 inputs, encode = [records.placeholder], records.encode
                 act, learn = pack.apply(act), pack.apply(learn)
                 begin, end = begin.then(pack.gather), pack.scatter.then(end)
+            axes = [None] + [0] * (len(obs) + len(memory))
+            acting = compile([tick, *obs, *memory.values()], act, env_axes=axes)
+            learning = compile(inputs, learn, env_axes=[1] * len(inputs))
             return _Functions(
                 compile([restarting], sg.Step(updates=begin.updates)),
-                compile(
-                    [tick, *obs, *memory.values()],
-                    act,
-                    env_axes=[None] + [0] * (len(obs) + len(memory)),
-                ),
+                getattr(acting, "unchecked", acting),  # the envs' arrays are checked, and kept
                 encode,
-                compile(inputs, learn, env_axes=[1] * len(inputs)),
+                getattr(learning, "unchecked", learning),
                 compile([], sg.Step(jax.tree.leaves(end.outputs), end.updates)),
             )
 

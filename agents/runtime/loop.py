@@ -8,6 +8,8 @@ import numpy as np
 import symgraph as sg
 import symgraph.tensor as T
 
+MOST_STRETCHES = 24
+
 
 class Report(NamedTuple):
     """What some rounds brought. Each array has a row per member; a lone agent is one member."""
@@ -42,8 +44,11 @@ class Executor(Protocol):
 class Loop(Protocol):
     """Collects rollouts and learns from them."""
 
-    def run(self, rounds: int, episodes: int | None, stop: Callable[[], bool]) -> Report:
-        """Run `rounds` rounds; fewer if `episodes` episodes end first, or if `stop` asks for it."""
+    def run(self, plan: list[int], episodes: int | None, stop: Callable[[], bool]) -> list[Report]:
+        """Run the rounds of at least the plan's first stretch, with a Report for each that ran.
+
+        One ends early if `episodes` episodes end first, or if `stop` asks for it.
+        """
 
     def close(self) -> None:
         """Release the envs. A later run restarts them."""

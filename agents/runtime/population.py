@@ -111,6 +111,7 @@ class Population(Generic[_Agent]):
         self._ensemble.copy_out(0, self._counters)
         known, total = self.diverged, self._core.total_steps
         goal = self._core.plan(steps, None, log_every)
+        goal.attended = callback is not None
         if total != self._core.total_steps:
             clock = self._core.g._clock.total
             self._ensemble.fill({clock.path: clock}, lambda _: None)

@@ -60,11 +60,11 @@ class Program:
         updates = step.clone({x: T.zeros(x.shape) for x in totals}).updates
         return sg.Step(T.concatenate([updates.pop(x) for x in totals]), updates)
 
-    def report(self) -> sg.Step:
-        """Outputs the totals since the last report, and which trained Variables are finite."""
+    def report(self) -> tuple[sg.Step, sg.Step]:
+        """Steps that output the totals since the last time, and which weights are finite."""
         totals = [variable for _, variable in self.update.totals]
         finite = T.stack([T.isfinite(x).all() for x in self.update.params])
-        return sg.Step((T.concatenate(totals), finite), dict.fromkeys(totals, 0))
+        return sg.Step(T.concatenate(totals), dict.fromkeys(totals, 0)), sg.Step(finite)
 
     def metrics(self, totals: Any) -> dict[str, float]:
         """The means that joined totals hold, for the optimizers that ran."""

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from agents.runtime.history import History
-from agents.runtime.loop import Report
+from agents.runtime.loop import MOST_STRETCHES, Report
 from agents.runtime.options import whole
 from agents.runtime.program import Program
 from agents.runtime.progress import Display
@@ -50,6 +50,7 @@ class Goal:
     amount: int
     unit: str
     periods: tuple[int, ...]  # a row is logged whenever the steps pass a multiple of one of these
+    attended: bool = True  # whether anything needs the agent as it stands at each row
 
     @classmethod
     def of(
@@ -72,6 +73,10 @@ class Goal:
         default = max(1000, amount // 100 if unit == "steps" else 0)
         period = default if log_every is None else count("log_every", log_every)
         return cls(amount, unit, (period, *periods))
+
+    def next_row(self, logged: int) -> int:
+        """The step from which a row is due, after one at `logged`."""
+        return min(logged - logged % period + period for period in self.periods)
 
 
 def count(name: str, value: Any, *, least: int = 1) -> int:
@@ -141,31 +146,46 @@ class _Run:
         self.signal: int | None = None
 
     def until(self, goal: Goal, display: Display) -> None:
-        core, done, pending = self._core, 0, []
+        core, done, pending, seconds = self._core, 0, [], 0.0
         steps = logged = core.steps
-        since = time.perf_counter()
         finished = not goal.amount
         while not finished:
             program, loop = core.running()  # anew each time, because a callback may edit
-            row_due = min(logged - logged % period + period for period in goal.periods)
             episodes = goal.amount - done if goal.unit == "episodes" else None
-            ahead = row_due - steps if episodes else min(row_due - steps, goal.amount - done)
-            rounds = min(core.chunk_rounds, -(-ahead // program.round_steps))
+            plan = self._plan(goal, program.round_steps, logged, steps, goal.amount - done)
             started = time.perf_counter()
-            report = loop.run(rounds, episodes, lambda: self.signal is not None)
-            now = time.perf_counter()
-            core.chunk_rounds = max(1, int(_CHUNK_SECONDS * report.rounds / (now - started)))
-            pending.append(report)
-            steps += report.rounds * program.round_steps
-            done += int(report.episodes[0, 0]) if episodes else report.rounds * program.round_steps
-            self._check(program, report, steps)
-            finished, rows = done >= goal.amount or self.signal is not None, []
-            if steps >= row_due or (finished and steps > logged):
-                rows = self._log(program, pending, steps, steps - logged, now - since)
-            display.show(done, rows)
-            if rows:
-                finished |= says_stop(self._on_rows(rows))
-                pending, logged, since = [], steps, time.perf_counter()
+            reports = loop.run(plan, episodes, lambda: self.signal is not None)
+            per_round = (time.perf_counter() - started) / max(sum(x.rounds for x in reports), 1)
+            core.chunk_rounds = max(1, int(_CHUNK_SECONDS / per_round))
+            for report in reports:
+                pending.append(report)
+                seconds += report.rounds * per_round
+                steps += report.rounds * program.round_steps
+                done += (
+                    int(report.episodes[0, 0]) if episodes else report.rounds * program.round_steps
+                )
+                self._check(program, report, steps)
+                finished = report is reports[-1] and (
+                    done >= goal.amount or self.signal is not None
+                )
+                rows = []
+                if steps >= goal.next_row(logged) or (finished and steps > logged):
+                    rows = self._log(program, pending, steps, steps - logged, seconds)
+                display.show(done, rows)
+                if rows:
+                    finished |= says_stop(self._on_rows(rows))
+                    pending, logged, seconds = [], steps, 0.0
+
+    def _plan(self, goal: Goal, per_round: int, logged: int, steps: int, left: int) -> list[int]:
+        """The rounds of one short call, in stretches that end where rows are due."""
+        plan: list[int] = []
+        budget, end = self._core.chunk_rounds, steps + left if goal.unit == "steps" else 2**63
+        most = 1 if goal.attended or goal.unit == "episodes" else MOST_STRETCHES
+        while budget and steps < end and len(plan) < most:
+            plan.append(min(budget, -(-(min(goal.next_row(logged), end) - steps) // per_round)))
+            budget -= plan[-1]
+            logged = steps = steps + plan[-1] * per_round
+        return plan
 
     def _log(
         self, program: Program, reports: list[Report], step: int, steps: int, seconds: float

@@ -92,6 +92,16 @@ class Function:
             self.writes[i]._array = array
         return self._nesting.unflatten([np.asarray(x).copy() for x in outputs])
 
+    def unchecked(self, *args: Any) -> list[np.ndarray]:
+        """The call without its checks and copies, for a hot loop. Outputs are flat and read-only.
+
+        The arguments must be arrays of the declared dtypes, which are not changed afterwards.
+        """
+        written, outputs = self._run([*map(_ARRAY, self.writes)], [*map(_ARRAY, self.reads)], args)
+        for i, array in enumerate(written):
+            self.writes[i]._array = array
+        return [*map(np.asarray, outputs)]
+
     def pure(
         self, writes: Sequence[Any], reads: Sequence[Any], args: Sequence[Any]
     ) -> tuple[list[Any], Any]:

@@ -12,7 +12,6 @@ import jax
 import numpy as np
 import pytest
 
-import agents
 from helpers import FIVE, fit, python, random_batch, same, small, state, weights
 from worlds import LOOPS, clock
 
@@ -59,7 +58,9 @@ def test_no_loop_grows_with_the_number_of_envs(name):
         agent = small(name, n_envs=n, normalize_reward=True, **batch)
         function = agent._core.running()[1]._chunk
         arrays = ([v.array for v in x] for x in (function.writes, function.reads))
-        return sorted(loop_lengths(jax.make_jaxpr(function.pure)(*arrays, [1, 1.0]).jaxpr))
+        return sorted(
+            loop_lengths(jax.make_jaxpr(function.pure)(*arrays, [np.ones(24, "int32"), 1.0]).jaxpr)
+        )
 
     assert lengths(3) == lengths(48) != []
 
@@ -135,8 +136,11 @@ def test_evaluation_changes_no_training_state(instance):
 def test_the_host_loop_makes_one_call_per_step_and_one_per_round(monkeypatch):
     agent = small("PPO", loop="host", n_envs=4)
     fit(agent, 32)
-    calls, call = [], agents.runtime.core.sg.Function.__call__
-    monkeypatch.setattr("symgraph.Function.__call__", lambda *a: calls.append(1) or call(*a))
+    calls = []
+    for function in agent._core.functions:
+        monkeypatch.setattr(
+            function, "_run", lambda *a, run=function._run: calls.append(1) or run(*a)
+        )
     agent._core.chunk_rounds = 100
     fit(agent, 320)
     assert len(calls) == 80 + 10 + 2  # and one each to begin and to report
