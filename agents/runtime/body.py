@@ -38,4 +38,5 @@ class Body(NamedTuple):
 
     def copy(self) -> "Body":
         """The same tensors in lists and dicts of its own."""
-        return Body(*(part.copy() for part in self))  # type: ignore[attr-defined]
+        parts: Any = (part.copy() for part in self)
+        return Body(*parts)

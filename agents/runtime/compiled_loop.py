@@ -119,9 +119,9 @@ class CompiledLoop:
             # Members end different numbers of episodes, so only a lone agent can stop on them.
             until = None if self._executor.stacked else envs.episodes[0].sum() >= episodes
             counts = sg.Step(envs.episodes.sum(1), {envs.episodes: 0})
-            totals, finite = program.report()
+            totals, sound = program.report()
             stretch = one.repeat(rounds, until=until, keep="sum").then(counts).then(totals)
-            step = envs.start.then(stretch.repeat(over={rounds: plan})).then(finite)
+            step = envs.start.then(stretch.repeat(over={rounds: plan})).then(sound)
         return self._executor.compile(
             [plan, episodes], sg.Step(jax.tree.leaves(step.outputs), step.updates)
         )
