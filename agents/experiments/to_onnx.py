@@ -62,7 +62,8 @@ def convert(
     32-bit integers enter and leave as int64, which is what Gymnasium's discrete spaces hold.
     """
     shapes = [jax.ShapeDtypeStruct((_BATCH, *x.shape[1:]), x.dtype) for x in inputs.values()]
-    traced, builder = jax.make_jaxpr(function)(*shapes), _Builder(next(iter(inputs)))
+    traced: Any = jax.make_jaxpr(function)(*shapes)
+    builder = _Builder(next(iter(inputs)))
     given = [builder.cast(name, x.dtype) for name, x in inputs.items()]
     for name, x, like in zip(outputs, builder.run(traced, given), traced.out_avals, strict=True):
         builder.nodes.append(

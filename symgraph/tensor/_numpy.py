@@ -198,6 +198,7 @@ __all__ = [
     "meshgrid",
     "min",
     "minimum",
+    "minmax",
     "mod",
     "modf",
     "moveaxis",
@@ -515,6 +516,7 @@ median: Op[Tensor] = wrap(jnp, "median")
 meshgrid: Op[Any] = wrap(jnp, "meshgrid")
 min: Op[Tensor] = wrap(jnp, "min")
 minimum: Op[Tensor] = wrap(jnp, "minimum")
+minmax: Op[Any] = wrap(jnp, "minmax")
 mod: Op[Tensor] = wrap(jnp, "mod")
 modf: Op[Any] = wrap(jnp, "modf")
 moveaxis: Op[Tensor] = wrap(jnp, "moveaxis")
