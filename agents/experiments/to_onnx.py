@@ -145,7 +145,8 @@ class _Builder:
 
         def read(variable: Any) -> Any:
             if isinstance(variable, jax.extend.core.Literal):
-                return np.asarray(variable.val, variable.aval.dtype)
+                kind: Any = variable.aval
+                return np.asarray(variable.val, kind.dtype)
             return known[variable]
 
         for equation in jaxpr.eqns:

@@ -120,7 +120,7 @@ def test_ctrl_c_leaves_a_usable_agent(loop):
 
 @pytest.mark.parametrize("instance", [False, True])
 def test_evaluation_changes_no_training_state(instance):
-    options = {"loop": "host", "normalize_obs": True}
+    options = {"loop": "host", "normalize_obs": True, "total_steps": 32}
     scored, alone = (
         small("PPO", gym.make("CartPole-v1") if instance else None, **options) for _ in range(2)
     )
