@@ -23,7 +23,7 @@ check: .venv/installed
 docs: .venv-all/installed
 	.venv-all/bin/python docs/generate.py
 	.venv-all/bin/python tests/matrix.py
-	.venv-all/bin/mkdocs build
+	NO_MKDOCS_2_WARNING=1 .venv-all/bin/mkdocs build
 
 clean:
 	rm -rf .venv .venv-all .venv-demo build dist
