@@ -140,7 +140,7 @@ def skills(seeds: list[int], options: dict[str, Any]) -> tuple[list[str], bool]:
     figure.savefig(DOCS / "skills.png", dpi=80)
     lines = ["| R² of the skill, from the displacement | Median | Each seed |", "|---" * 3 + "|"]
     lines += [f"| {name} | {each(found, 2)} |" for name, found in scores.items()]
-    return lines, statistics.median(scores["After training"]) > 0.7
+    return lines, statistics.median(scores["After training"]) > 0.8
 
 
 def main() -> int:
