@@ -22,7 +22,9 @@ def add_bonus(g: Declaration, config: Any) -> None:
             novelty = counts.novelty
         elif config.bonus == "rnd":
             error = distillation_error(g["next_obs"])
-            g["rnd_loss"], novelty = g.mean(error), g.fixed(error)
+            g["rnd_error"], g["rnd_loss"] = error, g.mean(error)
+            # The error itself falls by orders of magnitude, which no one scale would suit.
+            novelty = g.fixed(error / (g["rnd_loss"] + 1e-20))
             g.minimize(g["rnd_loss"], name="rnd")
             g.watch("rnd_loss")
         else:

@@ -47,27 +47,27 @@ def test_the_bonus_from_info(loop):
 
 def test_distillation_error_falls_only_where_the_agent_has_been():
     agent = small("A2C", Table([0, 1], 0).compiled(), bonus="rnd", learning_rate=1e-3)
-    before = agent.read("bonus", {"next_obs": [0, 1]})
+    before = agent.read("rnd_error", {"next_obs": [0, 1]})
     fit(agent, 3000)
-    seen, unseen = agent.read("bonus", {"next_obs": [0, 1]}) / before
+    seen, unseen = agent.read("rnd_error", {"next_obs": [0, 1]}) / before
     assert seen < 0.01 and unseen > 0.2
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("bonus", "scale"), [(None, 1), ("count", 0.3), ("rnd", 100)])
+@pytest.mark.parametrize(("bonus", "scale"), [(None, 1), ("count", 0.3), ("rnd", 0.1)])
 def test_a_sparse_chain_is_solved_with_a_bonus_and_not_without(bonus, scale):
     """One action of each state leads on, and the other back to the start."""
-    n, onward = 20, np.random.default_rng(0).integers(2, size=20)
+    n, onward = 24, np.random.default_rng(0).integers(2, size=24)
     right = onward[:, None] == np.arange(2)
     goal = right & (np.arange(n) == n - 1)[:, None]
     table = Table(
         right * np.minimum(np.arange(n) + 1, n - 1)[:, None], 10.0 * goal, goal, limit=n + 4
     )
-    options = {"net_arch": (), "learning_rate": 0.01, "train_freq": 1, "target_update_interval": 50}
-    options |= {"bonus": bonus, "bonus_scale": scale, "buffer_size": 20_000, "gamma": 0.95}
-    many = agents.Population(agents.DQN, table.compiled(), range(6), **options)
-    solved = [np.nanmax(history["episode_return"]) > 5 for history in fit(many, 14_000)]
-    assert sum(solved) >= 3 if bonus else not any(solved)
+    options = {"net_arch": (), "learning_rate": 0.01, "n_envs": 8, "n_steps": 28, "batch_size": 224}
+    options |= {"bonus": bonus, "bonus_scale": scale, "n_epochs": 4, "ent_coef": 0.02}
+    many = agents.Population(agents.PPO, table.compiled(), range(6), **options)
+    solved = [np.nanmax(history["episode_return"]) > 1 for history in fit(many, 60_000)]
+    assert sum(solved) >= 4 if bonus else not any(solved), solved
 
 
 def test_the_skill_reward_is_at_most_log_l_and_0_if_the_model_ignores_the_skill():

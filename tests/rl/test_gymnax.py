@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import agents
@@ -16,7 +17,9 @@ def test_time_limits_are_told_from_terminal_states():
     rows = stored(agent)
     fallen = (abs(rows["next_obs"][:, [0, 2]]) > [2.4, 0.20944]).any(1)
     assert (rows["terminated"] == fallen).all() and fallen.any() and agent.loop == "compiled"
-    assert (rows["truncated"] & ~fallen).any() and agent.evaluate(5).lengths.max() == 15
+    ends = np.flatnonzero(fallen | rows["truncated"])
+    assert (rows["truncated"][ends] == (np.diff(ends, prepend=-1) == 15)).all()
+    assert (rows["truncated"] & ~fallen).any() and agent.evaluate(5).lengths.max() <= 15
 
 
 def test_an_id_and_a_box():
