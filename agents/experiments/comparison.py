@@ -77,8 +77,11 @@ class Comparison:
             lines += ax.plot(steps, middle)
             labels.append(f"{name} ({len(curves)} run{'s' * (len(curves) > 1)})")
             ax.fill_between(steps, low, high, color=lines[-1].get_color(), alpha=0.2, linewidth=0)
-        for text in ax.legend(lines, labels).get_texts():
-            text.set_parse_math(False)
+        # Set afterwards, because a legend may drop a label that starts with an underscore.
+        for text, label in zip(
+            ax.legend(lines, ["-"] * len(lines)).get_texts(), labels, strict=True
+        ):
+            text.set(text=label, parse_math=False)
         ax.set_xlabel("env steps")
         ax.xaxis.set_major_formatter(require("matplotlib.ticker", "plot").EngFormatter(sep=""))
         ax.set_ylabel(f"{metric}: IQM, 95% interval", parse_math=False)
