@@ -49,6 +49,8 @@ CHANGED = {
 NEEDS = {
     "total_steps": {"learning_rate": "linear:0.01,0"},
     "bonus_bins": {"bonus": "count"},
+    "double": {"learning_rate": 0.1},
+    "target_update_interval": {"learning_rate": 0.1},
 }
 # These choose where a run takes place or what it logs, or need another env; each has its own test.
 ELSEWHERE = {"loop", "workers", "device", "env_kwargs", "log_info", "action_mask"}
