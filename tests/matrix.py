@@ -174,6 +174,8 @@ class Strict(gym.Env):
             ACTIONS[row["actions"]],
             OBSERVATIONS[row["observations"]],
         )
+        if space.shape == (19, 18, 3) and row["agent"] not in REPLAYED:
+            space = spaces.Box(0, 255, (5, 5, 3), np.uint8)  # only replay treats large ones apart
         self.layout, self.seen = Layout(self.action_space), Layout(space)
         space.seed(0)
         self.shown = [space.sample() for _ in range(5)]

@@ -199,6 +199,7 @@ def test_each_other_option_changes_a_run(name):
 def test_each_float_option_changes_a_run(name):
     known = describe(getattr(agents, name).Config)
     given = {key: x for key, x in FLOATS.items() if key in known} | {"total_steps": 32}
+    given |= {"target_kl": 1.0} if "PPO" in name else {}  # or it would stop before it clips
     given |= {key: 0.01 for key in known if key.endswith("_learning_rate") and key[:5] != "actor"}
     given |= {"SAC": {"ent_coef": "auto", "target_entropy": 0.5}}.get(name, {})
     given |= {
@@ -210,7 +211,7 @@ def test_each_float_option_changes_a_run(name):
     for key in options_of(name, True):
         if isinstance(value := getattr(config, key), float):
             agent.config = dataclasses.replace(config)
-            object.__setattr__(agent.config, key, value / 8 if value else 0.03)
+            object.__setattr__(agent.config, key, value / (8 if key != "target_kl" else 1e9) if value else 0.03)
             agent.reset()
             idle |= set() if differ(outcome(agent), before) else {key}
     # These need Box actions with a learned spread, or the other signal; the test above has them.
