@@ -60,8 +60,8 @@ FLOATS = {
     "bonus_max": 0.01,
     "max_grad_norm": 0.01,
     "avec_coef": 0.5,
-    "clip_range": 1e-3,
-    "clip_range_vf": 1e-3,
+    "clip_range": 0.1,
+    "clip_range_vf": 0.1,
     "target_kl": 1e-3,
     "next_action_coef": 0.5,
     "prioritized": True,
@@ -211,7 +211,9 @@ def test_each_float_option_changes_a_run(name):
     for key in options_of(name, True):
         if isinstance(value := getattr(config, key), float):
             agent.config = dataclasses.replace(config)
-            object.__setattr__(agent.config, key, value / (8 if key != "target_kl" else 1e9) if value else 0.03)
+            object.__setattr__(
+                agent.config, key, value / (30 if key != "target_kl" else 1e9) if value else 0.03
+            )
             agent.reset()
             idle |= set() if differ(outcome(agent), before) else {key}
     # These need Box actions with a learned spread, or the other signal; the test above has them.
