@@ -57,7 +57,7 @@ ELSEWHERE = {"loop", "workers", "device", "env_kwargs", "log_info", "action_mask
 # With these, every float option of an algorithm is in use.
 FLOATS = {
     "bonus": "rnd",
-    "bonus_max": 0.01,
+    "bonus_max": 0.5,
     "max_grad_norm": 0.01,
     "avec_coef": 0.5,
     "clip_range": 0.1,
