@@ -37,13 +37,14 @@ def test_an_allowed_combination_trains_acts_legally_and_is_saved(row, tmp_path):
 @pytest.mark.parametrize("rule", matrix.REFUSED, ids=lambda rule: f"{rule[1][0]}-{rule[2]}")
 def test_a_pair_with_no_meaning_is_refused_at_construction(rule):
     a, xs, b, ys, _ = rule
+    alone = "No agent" in rule[-1] or (a, b) == ("agent", "use_sde")  # no row breaks just these
     others = [x for x in (*matrix.REFUSED, *matrix.IMPOSSIBLE) if x is not rule]
     for x in xs:
         options = (
             matrix.PLAIN | {"actions": k, a: x, b: random.Random(0).choice(ys)}
             for k in matrix.ACTIONS
         )
-        row = next(row for row in options if "No agent" in rule[-1] or matrix.allowed(row, others))
+        row = next(row for row in options if alone or matrix.allowed(row, others))
         with pytest.raises(ValueError, match=f"{b}|Use "):
             matrix.build(row)
 
