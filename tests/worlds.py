@@ -127,3 +127,9 @@ class Scripted(gym.Env):
     def step(self, action):
         self.got.append(action)
         return self.steps[(len(self.got) - 1) % len(self.steps)]
+
+
+def screen(shape=(84, 84)):
+    space = spaces.Box(0, 255, shape, np.uint8)
+    steps = [(np.full(shape, i, "uint8"), 0.0, False, i == 20, {}) for i in range(2, 21)]
+    return lambda: Scripted(steps, np.ones(shape, "uint8"), space)

@@ -4,7 +4,6 @@ import functools
 
 import numpy as np
 import pytest
-from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -14,7 +13,7 @@ import symgraph.tensor as T
 from agents import parts
 from agents.parts.frames import FrameRing
 from helpers import fit, small, state
-from worlds import Scripted
+from worlds import screen
 
 
 def compiled(step, *inputs):
@@ -120,12 +119,6 @@ def test_the_depth_of_the_tree_is_logarithmic():
         return len(sg.ancestors(parts.Priorities(capacity).draw(8)))
 
     assert nodes(16**5) - nodes(16**4) == nodes(16**2) - nodes(16) > 0
-
-
-def screen(shape=(84, 84)):
-    space = spaces.Box(0, 255, shape, np.uint8)
-    steps = [(np.full(shape, i, "uint8"), 0.0, False, i == 20, {}) for i in range(2, 21)]
-    return lambda: Scripted(steps, np.ones(shape, "uint8"), space)
 
 
 def test_stacked_frames_cost_little_more_than_one_frame_a_row_and_are_read_whole(tmp_path):
