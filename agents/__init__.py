@@ -1,46 +1,61 @@
 """Reinforcement-learning agents that are symbolic graphs."""
 
+import sys
+
 from agents import envs, parts
+from agents.base.actor_critic import ActorCriticAgent
+from agents.base.agent import Agent
+from agents.base.loading import load
+from agents.base.off_policy import OffPolicyAgent
+from agents.base.on_policy import OnPolicyAgent
+from agents.base.population import Population
+from agents.base.q_actor import QActorAgent
+from agents.base.team import Team
+from agents.declare.declaration import Declaration, EditError
 from agents.envs import EnvError, JaxEnv
+from agents.envs.dataset import Dataset
+from agents.envs.demonstrations import read_demonstrations
+from agents.fit.writers import TensorBoard, Writer
+from agents.learn import learners, samplers
+from agents.learn.sampler import Sampler
+from agents.options import catalogue as _catalogue
+from agents.options.config import PolicyConfig
+from agents.options.files import from_config
+from agents.options.option import Float, option
 from agents.parts import Actor, Critic, schedules
-from agents.runtime.actor_critic import ActorCriticAgent
-from agents.runtime.agent import Agent
-from agents.runtime.checkpoint import CheckpointError
-from agents.runtime.config import PolicyConfig
-from agents.runtime.declaration import Declaration, EditError
-from agents.runtime.demonstrations import read_demonstrations
-from agents.runtime.evaluation import Evaluation
-from agents.runtime.families import OffPolicyAgent, OnPolicyAgent
-from agents.runtime.history import History
-from agents.runtime.options import Float, option
-from agents.runtime.population import Population
-from agents.runtime.q_actor import QActorAgent
-from agents.runtime.saving import load
-from agents.runtime.settings import from_config
-from agents.runtime.team import Team
-from agents.runtime.training import DivergenceError
-from agents.runtime.writers import TensorBoard, Writer
+from agents.run.evaluation import Evaluation
+from agents.run.history import History
+from agents.run.loop import DivergenceError
+from agents.store.checkpoint import CheckpointError
 
 # isort: off
 # The algorithms import the names above, as a user's would, and each follows its parent.
-from agents.reinforce import REINFORCE
-from agents.a2c import A2C
-from agents.moment_a2c import MomentA2C
-from agents.ppo import PPO
-from agents.avec_ppo import AVECPPO
-from agents.trpo import TRPO
-from agents.dqn import DQN
-from agents.ddpg import DDPG
-from agents.td3 import TD3
-from agents.sac import SAC
-from agents.dads import DADS
-from agents.adversarial_imitation import AdversarialImitation
+from agents.algorithms.reinforce import REINFORCE
+from agents.algorithms.a2c import A2C
+from agents.algorithms.moment_a2c import MomentA2C
+from agents.algorithms.ppo import PPO
+from agents.algorithms.avec_ppo import AVECPPO
+from agents.algorithms.trpo import TRPO
+from agents.algorithms.dqn import DQN
+from agents.algorithms.ddpg import DDPG
+from agents.algorithms.td3 import TD3
+from agents.algorithms.sac import SAC
+from agents.algorithms.dads import DADS
+from agents.algorithms.adversarial_imitation import AdversarialImitation
 from agents.experiments.comparison import Comparison, compare
 from agents.experiments.film import film
 from agents.experiments.policy_export import export
 from agents.experiments.tuning import tune
 
 # isort: on
+
+_ON_POLICY = REINFORCE, A2C, MomentA2C, PPO, AVECPPO, TRPO
+_SHIPPED = (*_ON_POLICY, DQN, DDPG, TD3, SAC, DADS, AdversarialImitation)
+_catalogue.ship(*_SHIPPED)
+# `import agents.ppo` and `import agents.samplers` work, wherever those files lie.
+for _module in (learners, samplers, *(sys.modules[x.__module__] for x in _SHIPPED)):
+    _name = _module.__name__.rpartition(".")[2]
+    globals()[_name] = sys.modules[f"{__name__}.{_name}"] = _module
 
 __all__ = [
     "A2C",
@@ -60,6 +75,7 @@ __all__ = [
     "CheckpointError",
     "Comparison",
     "Critic",
+    "Dataset",
     "Declaration",
     "DivergenceError",
     "EditError",
@@ -74,6 +90,7 @@ __all__ = [
     "PolicyConfig",
     "Population",
     "QActorAgent",
+    "Sampler",
     "Team",
     "TensorBoard",
     "Writer",
@@ -82,10 +99,12 @@ __all__ = [
     "export",
     "film",
     "from_config",
+    "learners",
     "load",
     "option",
     "parts",
     "read_demonstrations",
+    "samplers",
     "schedules",
     "tune",
 ]

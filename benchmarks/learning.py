@@ -18,7 +18,7 @@ import numpy as np
 from report import DOCS, fill
 
 import agents
-from agents.runtime.presets import find_preset
+from agents.options.presets import find_preset
 
 SEEDS = [100, 101, 102]
 

@@ -17,7 +17,7 @@ from typing import Any
 from report import RESULTS, fill
 
 import agents
-from agents.runtime.presets import find_preset
+from agents.options.presets import find_preset
 
 SEEDS, TUNING_SEEDS = range(100, 105), range(6)
 # A miss on SEEDS led to these presets, so those seeds no longer count as unseen for them.

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 import agents
-from agents.runtime import catalogue
-from agents.runtime.options import Option, describe
+from agents.base.agent import session_of
+from agents.options import catalogue
+from agents.options.option import Option, describe
 
 DOCS = Path(__file__).parent
 FAMILIES = {
@@ -59,7 +60,10 @@ def pages() -> dict[Path, dict[str, str]]:
         if "demonstrations" in describe(config):
             extra["demonstrations"] = {"obs": np.zeros((1, 3))}
         agent = algorithm("CartPole-v1" if name == "DQN" else "Pendulum-v1", net_arch=(), **extra)
-        nodes = f"{listed(agent._core.g)}." + " Discrete actions have `logits`." * (name != "DQN")
+        nodes = (
+            f"{listed(session_of(agent).spec.body.named)}."
+            + " Discrete actions have `logits`." * (name != "DQN")
+        )
         groups = [title.lower() for title, x in FAMILIES.items() if issubclass(config, x)]
         text = f"It has the [shared options](../options.md) of {', '.join(groups[:-1])}"
         text += f" and {groups[-1]}"

@@ -10,10 +10,8 @@ from symgraph.graph.collect import (
     reset_variables,
 )
 from symgraph.graph.derivatives import gradients, jacobians, trained_by
-from symgraph.graph.drawing import Drawing, draw
 from symgraph.graph.errors import GraphError, NaNError, ShapeError, suggest
 from symgraph.graph.function import Function
-from symgraph.graph.inspection import summary, to_networkx
 from symgraph.graph.node import Tensor
 from symgraph.graph.op import Op, register_op
 from symgraph.graph.registry import list_ops
@@ -21,6 +19,8 @@ from symgraph.graph.scope import Graph, Scope, current_graph
 from symgraph.graph.step import Step
 from symgraph.graph.storage import load_variables, save_variables
 from symgraph.graph.traverse import TensorList, ancestors, clone, rewrite
+from symgraph.view.drawing import Drawing, draw
+from symgraph.view.inspection import summary, to_networkx
 
 __version__ = "0.1.0"
 function = Function

@@ -1,4 +1,5 @@
 import os
+import shlex
 import signal
 from importlib.metadata import version
 
@@ -14,6 +15,7 @@ import hypothesis
 import pytest
 
 import symgraph as sg
+from agents.experiments.cli import main
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
 hypothesis.settings.register_profile(
@@ -26,3 +28,18 @@ hypothesis.settings.load_profile("quick")
 def graph():
     with sg.Graph(seed=0) as fresh:
         yield fresh
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Runs a command line in an empty folder, and returns what it printed."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("agents.experiments.runs.use_cache", lambda: None)
+
+    def run(line, status=0):
+        found = main(shlex.split(line))
+        printed = "".join(capsys.readouterr())
+        assert found == status, printed
+        return printed
+
+    return run

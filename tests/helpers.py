@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 import agents
+from agents.base.agent import session_of
 from worlds import UNIT
 
 _REPLAY = {"buffer_size": 200, "learning_starts": 8, "batch_size": 8}
@@ -53,6 +54,11 @@ def fit(agent, steps=None, **options):
 
 def state(agent, scope="/"):
     return {path: v.value for path, v in agent.graph.state.items() if path.startswith(scope)}
+
+
+def names(agent):
+    """Its named tensors."""
+    return session_of(agent).spec.body.named
 
 
 def weights(agent, scope="/"):

@@ -40,11 +40,12 @@ def from_gymnax(env: Any, params: Any = None) -> JaxEnv:
 
 
 def _space(space: Any) -> spaces.Space[Any]:
-    if hasattr(space, "n"):
+    theirs = require("gymnax.environments.spaces", "gymnax")
+    if isinstance(space, theirs.Discrete):
         return spaces.Discrete(int(space.n))
-    if isinstance(getattr(space, "spaces", None), dict):
+    if isinstance(space, theirs.Dict):
         return spaces.Dict({key: _space(item) for key, item in space.spaces.items()})
-    if hasattr(space, "spaces"):
+    if isinstance(space, theirs.Tuple):
         return spaces.Tuple([_space(item) for item in space.spaces])
     low, high = (np.broadcast_to(np.float32(x), space.shape) for x in (space.low, space.high))
     return spaces.Box(low, high)

@@ -28,6 +28,8 @@ class JaxEnv:
         name: What messages and logs call it.
         generator: The kind of its keys. "philox4x32" is faster on a CPU, and serves all of
             `jax.random` but `poisson`.
+        compute_reward, compute_terminated: For hindsight: `(achieved_goal, desired_goal, info)`
+            to the reward of one step, and to whether it ends the episode.
     """
 
     reset: Callable[[Any], tuple[Any, Any]]
@@ -37,6 +39,8 @@ class JaxEnv:
     max_episode_steps: int | None = None
     name: str = "JaxEnv"
     generator: str = "threefry2x32"
+    compute_reward: Callable[[Any, Any, Any], Any] | None = None
+    compute_terminated: Callable[[Any, Any, Any], Any] | None = None
 
 
 class Running(NamedTuple):

@@ -27,6 +27,15 @@ def adapt(
     return _Vector(env, name, mask)
 
 
+def single(env: gym.vector.VectorEnv[Any, Any, Any], name: str) -> gym.Env[Any, Any]:
+    """One env like those in `env`."""
+    if isinstance(env.unwrapped, gym.vector.SyncVectorEnv):
+        return env.unwrapped.envs[0]
+    if isinstance(env.unwrapped, gym.vector.AsyncVectorEnv):
+        return env.unwrapped.env_fns[0]()
+    raise ValueError(f"hindsight needs one of {name}'s envs. Pass an id or a function.")
+
+
 class _Vector(HostEnvs):
     def __init__(self, env: gym.vector.VectorEnv[Any, Any, Any], name: str, mask: int) -> None:
         self.count = env.num_envs
@@ -34,14 +43,15 @@ class _Vector(HostEnvs):
         space, self._mask = env.single_observation_space, mask
         self._observations = Layout(WithMask(space, mask) if mask else space)
         self._actions = Layout(env.single_action_space, actions=True)
-        mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
+        self._listed = isinstance(
+            env.unwrapped, gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv
+        )
+        # Gymnasium's own vector envs may share their metadata, so their attribute comes first.
+        mode = vars(env.unwrapped).get("autoreset_mode") or env.metadata.get("autoreset_mode")
         self._mode = AutoresetMode(mode or AutoresetMode.NEXT_STEP)
         # Native vector envs and wrappers may ignore reset_mask, so they keep their reset-only step.
         self._by_mask = self._mode is AutoresetMode.DISABLED or (
             self._mode is AutoresetMode.NEXT_STEP and type(env) is gym.vector.AsyncVectorEnv
-        )
-        self._listed = isinstance(
-            env.unwrapped, gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv
         )
 
     def reset(self, seeds: Sequence[int]) -> None:

@@ -1,8 +1,8 @@
 """Envs in worker processes.
 
 A worker is a new interpreter: forking a process in which JAX runs can deadlock, and
-multiprocessing's spawn would run the user's script again. It ends when its pipe closes, so it
-cannot outlive its parent.
+multiprocessing's spawn would run the user's script again. It ends when its pipe closes. One
+whose env hangs never sees that, so a guard process kills it when the parent is gone.
 """
 
 import contextlib
@@ -26,6 +26,16 @@ _START = (
     "from agents.envs.workers import serve; serve()"
 )
 
+# Its standard input closes when the parent dies. The workers get three seconds to end on their own.
+_GUARD = """
+import contextlib, os, signal, sys, time
+sys.stdin.read()
+time.sleep(3)
+for pid in sys.argv[1:]:
+    with contextlib.suppress(OSError):
+        os.kill(int(pid), signal.SIGTERM if sys.platform == "win32" else signal.SIGKILL)
+"""
+
 
 class Workers(HostEnvs):
     """`count` envs from `make`, spread over `processes` workers that step at the same time."""
@@ -38,7 +48,8 @@ class Workers(HostEnvs):
             slice(x[0], x[-1] + 1) for x in np.array_split(range(count), min(processes, count))
         ]
         self._children: list[Any] = []
-        self._finalizer = weakref.finalize(self, _stop, self._children)
+        guards: list[Any] = []
+        self._finalizer = weakref.finalize(self, _stop, self._children, guards)
         for share in self._shares:
             recipe = cloudpickle.dumps((make, share.stop - share.start, name, limit))
             child: Any = subprocess.Popen(
@@ -47,6 +58,8 @@ class Workers(HostEnvs):
             self._children.append(child)
             child.stdin.write(pickle.dumps(sys.path) + pickle.dumps(recipe))
             child.stdin.flush()
+        command = [sys.executable, "-Ic", _GUARD, *(str(child.pid) for child in self._children)]
+        guards.append(subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True))
 
     def reset(self, seeds: Sequence[int]) -> None:
         self._ask("reset", [seeds[share] for share in self._shares])
@@ -88,7 +101,7 @@ def _join(parts: Sequence[list[np.ndarray]]) -> list[np.ndarray]:
     return [np.concatenate(leaf) for leaf in zip(*parts, strict=True)]
 
 
-def _stop(children: list[Any]) -> None:
+def _stop(children: list[Any], guards: list[Any]) -> None:
     for child in children:
         for pipe in (child.stdin, child.stdout):
             with contextlib.suppress(OSError):
@@ -99,6 +112,9 @@ def _stop(children: list[Any]) -> None:
         except subprocess.TimeoutExpired:
             child.kill()
             child.wait()
+    for guard in guards:
+        with guard:
+            guard.kill()
 
 
 def serve() -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import symgraph as sg
 from agents.envs import EnvError
 from agents.experiments.verbs import compare, evaluate, export, graph, record, train, tune
-from agents.runtime.training import DivergenceError
+from agents.run.loop import DivergenceError
 
 _VERBS: dict[str, Any] = {
     verb.__name__.rpartition(".")[2]: verb

@@ -12,13 +12,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from agents.base.agent import Agent
+from agents.base.population import Population
+from agents.options.files import RUN_KEYS
 from agents.parts.extras import require
-from agents.runtime.agent import Agent
-from agents.runtime.history import History
-from agents.runtime.population import Population
-from agents.runtime.run_folder import read_metrics
+from agents.run.history import History
+from agents.store.run_folder import read_metrics
 
 _RESAMPLES = 2000
+# Runs that differ in these alone are repeats of one another.
+_ASIDE = dict.fromkeys({"seed", *RUN_KEYS} - {"eval_env", "eval_env_kwargs", "stop_at", "patience"})
 
 
 class Interval(NamedTuple):
@@ -124,7 +127,10 @@ def compare(runs: Any, *, episodes: int = 100) -> Comparison:
     every = [run for group in groups.values() for run in group]
     if not groups or not all(groups.values()):
         raise ValueError("There is nothing to compare: each group needs at least one run.")
-    if len(envs := {run.config["env"] for run in every if run.config.get("env")}) > 1:
+    if (
+        len(envs := {x.config.get("eval_env") or x.config.get("env") or "" for x in every} - {""})
+        > 1
+    ):
         raise ValueError(f"Scores on different envs cannot be compared: {', '.join(sorted(envs))}.")
     evaluated = all(run.score is not None for run in every)
     scores = {
@@ -140,6 +146,16 @@ def compare(runs: Any, *, episodes: int = 100) -> Comparison:
     return Comparison(
         scores, {name: [x.history for x in group] for name, group in groups.items()}, measure
     )
+
+
+def save_curves(found: Comparison, metric: str, path: Path) -> None:
+    """Write a picture of the curves. It needs the `plot` extra, and no display."""
+    figure = require("matplotlib.figure", "plot").Figure((7, 4), layout="constrained")
+    try:
+        found.plot(metric, ax=figure.subplots())
+    except KeyError as error:
+        raise ValueError(error.args[0]) from None
+    figure.savefig(path, dpi=120)
 
 
 def interquartile_mean(scores: Any) -> Any:
@@ -183,8 +199,9 @@ def _read(folder: Path) -> _Run:
     history, summary = History(), folder / "summary.json"
     try:
         history.rows = read_metrics(folder / "metrics.csv")
-        score = float(json.loads(summary.read_bytes())["eval_mean"]) if summary.exists() else None
-        return _Run(history, score, dict(json.loads((folder / "config.json").read_bytes())))
+        score = json.loads(summary.read_bytes())["eval_mean"] if summary.exists() else None
+        config = dict(json.loads((folder / "config.json").read_bytes()))
+        return _Run(history, None if score is None else float(score), config)
     except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
         raise ValueError(f"The run in {folder} cannot be read: {error!r}") from None
 
@@ -194,7 +211,7 @@ def _by_config(folders: Any) -> dict[str, list[_Run]]:
     groups: dict[Any, tuple[str, list[_Run]]] = {}
     for folder in dict.fromkeys(map(Path, folders)):
         single, runs = (folder / "metrics.csv").is_file(), _runs(folder, 0)
-        keys = [json.dumps(run.config | {"seed": None}, sort_keys=True) for run in runs]
+        keys = [json.dumps(run.config | _ASIDE, sort_keys=True) for run in runs]
         for key, run in zip(keys, runs, strict=True):
             name = (
                 str(folder) if len(set(keys)) == 1 else f"{folder} ({run.config.get('algorithm')})"

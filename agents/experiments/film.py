@@ -6,9 +6,9 @@ from typing import Any
 
 import gymnasium as gym
 
+from agents.base.agent import Agent, session_of
 from agents.parts.extras import require
-from agents.runtime.agent import Agent
-from agents.runtime.evaluation import Evaluation
+from agents.run.evaluation import Evaluation
 
 _MOST_FRAMES = 600
 
@@ -28,16 +28,17 @@ def film(
     `env` must have `render_mode="rgb_array"`; by default it is made from the agent's id. Frames
     are skipped to keep to 25 a second and to 600 in all, and are shrunk to `width` pixels.
     """
+    source = session_of(agent).source
     with contextlib.ExitStack() as stack:
-        if env is None and agent._source.id is None:
+        if env is None and source.id is None:
             raise ValueError("This agent's env has no id. Pass env=, with render_mode='rgb_array'.")
         if env is None:
             options: dict[str, Any] = {
-                "max_episode_steps": agent._source.limit,
+                "max_episode_steps": source.limit,
                 **(agent.config.env_kwargs or {}),
             }
             options["render_mode"] = "rgb_array"
-            env = stack.enter_context(gym.make(str(agent._source.id), **options))
+            env = stack.enter_context(gym.make(str(source.id), **options))
         if env.render_mode != "rgb_array":
             raise ValueError(f"A film needs render_mode='rgb_array', not {env.render_mode!r}.")
         camera = _Camera(env, width)

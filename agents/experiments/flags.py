@@ -4,15 +4,19 @@ import argparse
 import os
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn
 
 import symgraph as sg
-from agents.envs.source import find_spec
-from agents.runtime import catalogue
-from agents.runtime.options import describe
-from agents.runtime.presets import find_preset, over_preset
-from agents.runtime.saving import load
-from agents.runtime.settings import parse_mapping, read_config
+from agents.base.loading import load
+from agents.envs.resolve import id_of
+from agents.options import catalogue
+from agents.options.files import parse_mapping, read_config
+from agents.options.option import boolean, describe
+from agents.options.presets import find_preset, over_preset
+from agents.store import checkpoint, group
+
+_NO_KEYS = ("help", "config", "seed")  # flags that a config has no key for, or that is the agent's
 
 
 class Verb(argparse.ArgumentParser):
@@ -35,8 +39,16 @@ class Verb(argparse.ArgumentParser):
         return args
 
 
+class Loaded(NamedTuple):
+    """A saved agent. `env` is where it plays, if that is not the env that it was loaded with."""
+
+    agent: Any
+    env: str | None
+    env_kwargs: dict[str, Any] | None
+
+
 class RunParser(Verb):
-    """The arguments that name a saved agent. A verb adds its own, and calls `read`."""
+    """The arguments that name saved agents. A verb adds its own, and calls `read`."""
 
     def __init__(self, verb: str, description: str | None) -> None:
         super().__init__(verb, description)
@@ -44,11 +56,25 @@ class RunParser(Verb):
         self.add_argument("--env", metavar="ENV", help="a Gymnasium id; default: the run's")
         self.add_argument("--algorithm", metavar="MODULE:CLASS", help="if it is one of your own")
 
-    def read(self, argv: Sequence[str]) -> tuple[argparse.Namespace, Any]:
-        """The arguments, and the loaded agent."""
+    def read(self, argv: Sequence[str]) -> tuple[argparse.Namespace, dict[str, Path]]:
+        """The arguments, and the folder of each member by its name; a lone agent's is empty."""
         args = self.parse(argv)
         look_here(args.env, args.algorithm)
-        return args, load(args.run, args.env, algorithm=args.algorithm)
+        if checkpoint.find(args.run) is not None:
+            return args, {"": Path(args.run)}
+        names = [folder.partition("/")[0] for folder in group.read(args.run)[0]["folders"]]
+        return args, {name: Path(args.run, name) for name in names}
+
+    @staticmethod
+    def load(args: argparse.Namespace, folder: Path) -> Loaded:
+        """The agent in a folder. One that learned from data plays where its run evaluated it."""
+        if not group.Saved.at(folder).manifest["env"].get("data"):
+            return Loaded(load(folder, args.env, algorithm=args.algorithm), None, None)
+        agent, config = load(folder, algorithm=args.algorithm), folder / "config.json"
+        own = read_config(config) if config.exists() and args.env is None else {}
+        # As for a checkpoint's own env, no module is imported unasked.
+        env = args.env or (own.get("eval_env") or "").rpartition(":")[2] or None
+        return Loaded(agent, env, own.get("eval_env_kwargs"))
 
 
 def look_here(*names: object) -> None:
@@ -71,13 +97,19 @@ class Parser(Verb):
             usage="%(prog)s ALGORITHM ENV [flags]",
             epilog=f"`symgraph {verb} ALGORITHM --help` lists the algorithm's options too.",
         )
+        self._taken: set[str] = set()
         self.add_argument(
             "algorithm",
             nargs="?",
             metavar="ALGORITHM",
             help=f"{', '.join(catalogue.names())}, or module:Class",
         )
-        self.add_argument("env", nargs="?", metavar="ENV", help="a Gymnasium id, or module:Env-v0")
+        self.add_argument(
+            "env",
+            nargs="?",
+            metavar="ENV",
+            help="a Gymnasium id, module:Env-v0, or recorded data.npz",
+        )
         self.add_argument("--seed", metavar="S", help="default: 0")
         self.add_argument(
             "--config", metavar="FILE", help="settings in TOML, YAML or JSON; flags take precedence"
@@ -94,10 +126,12 @@ class Parser(Verb):
         """The verb's arguments, and the config from the preset, `saved`, the file and the flags."""
         argv = [_canonical(word) for word in argv]
         leading = next((i for i, word in enumerate(argv) if word.startswith("-")), len(argv))
-        first = self.parse_known_args([word for word in argv if word not in ("-h", "--help")])[0]
-        config = (saved(first) if saved else {}) | (
-            read_config(first.config) if first.config else {}
-        )
+        plain = [word for word in argv if word not in ("-h", "--help")]
+        path = self.parse_known_args(plain)[0].config
+        config = self._take_flags(read_config(path) if path else {})
+        if saved:
+            earlier = saved(self.parse_known_args(plain)[0])
+            config = self._take_flags(earlier) | config
         config |= dict(zip(("algorithm", "env"), argv[:leading], strict=False))
         look_here(config.get("algorithm"), config.get("env"))
         algorithm = (
@@ -116,16 +150,32 @@ class Parser(Verb):
                 f"{sg.suggest(flag, self._option_string_actions)}"
             )
         config |= {
-            name: getattr(args, name)
-            for name in ("seed", *names)
-            if getattr(args, name) is not None
+            name: x for name, x in vars(args).items() if name in ("seed", *names) and x is not None
         }
         if isinstance(config.get("env_kwargs"), str):
             config["env_kwargs"] = parse_mapping(config["env_kwargs"])
         wanted = not args.no_preset and config.get("preset") is None
-        tuned = find_preset(algorithm, find_spec(str(config["env"])).id) if wanted else None
+        tuned = find_preset(algorithm, id_of(str(config["env"]))) if wanted else None
         self.given = set(config)
         return args, over_preset(algorithm.Config, tuned or {}, config)
+
+    def _take_flags(self, config: dict[str, Any]) -> dict[str, Any]:
+        """Make a config's values the defaults of the verb's own flags, and return the rest."""
+        flags = {x.dest: x for x in self._actions if x.option_strings and x.dest not in _NO_KEYS}
+        for name in flags.keys() & config.keys() - self._taken:
+            try:
+                value = config[name]
+                if flags[name].nargs == 0:
+                    value = boolean(value)
+                elif isinstance(value, int | float) and value is not False:
+                    value = str(value)  # the flag's own type then reads it
+                elif not isinstance(value, str | None) and not name.endswith("kwargs"):
+                    raise ValueError(f"{value!r} is no single value.")
+            except ValueError as error:
+                raise ValueError(f"{name}: {error}") from None
+            self.set_defaults(**{name: value})
+            self._taken.add(name)
+        return {name: value for name, value in config.items() if name not in flags}
 
     def _add_options(self, algorithm: Any) -> list[str]:
         group, names = self.add_argument_group(f"options of {algorithm.__name__}"), []

@@ -9,9 +9,9 @@ import jax
 
 import symgraph as sg
 import symgraph.tensor as T
+from agents.base.agent import Agent, session_of
 from agents.parts.extras import require
-from agents.runtime.agent import Agent
-from agents.runtime.checkpoint import replace_file
+from agents.store.checkpoint import replace_file
 
 Named = dict[str, T.Tensor]
 
@@ -43,10 +43,10 @@ def export(
 
 
 def _policy(agent: Agent) -> tuple[Named, Named]:
-    g, acting = agent._core.g, agent._core.program.acting
-    obs = g._observations.placeholders("obs")
+    fields, acting = session_of(agent).spec.fields, session_of(agent).program.acting
+    obs = fields.observations.placeholders("obs")
     choice, outputs = acting.on(obs, acting.memory, deterministic=True), {}
-    for leaf in g._actions.leaves:
+    for leaf in fields.actions.leaves:
         x = choice.fields[leaf.name("action")]
         if leaf.is_box:
             low, high = (edge.astype("float32")[None] for edge in (leaf.space.low, leaf.space.high))
@@ -77,9 +77,7 @@ def _pure(inputs: Named, outputs: Named) -> Callable[..., Any]:
 
 
 def _onnx(inputs: Named, outputs: Named) -> bytes:
-    require("onnx", "export")
-    from agents.experiments.to_onnx import convert
-
+    convert = require("agents.experiments.to_onnx", "export").convert  # it imports onnx
     return convert(_pure(inputs, outputs), inputs, list(outputs))
 
 

@@ -1,8 +1,9 @@
-"""One run from a config: train in a folder, and score on the real env."""
+"""Runs from a config: train in a folder, alone or as a Population, and score on the real env."""
 
 import contextlib
 import json
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,46 +11,162 @@ from typing import Any
 import jax
 import platformdirs
 
-from agents.runtime import checkpoint
-from agents.runtime.settings import from_config
-from agents.runtime.writers import TensorBoard
+from agents.base.agent import Agent, session_of
+from agents.base.off_policy import OffPolicyAgent
+from agents.base.population import Population, folder_names
+from agents.envs.dataset import Dataset
+from agents.envs.resolve import names_data, resolve, resolve_other
+from agents.fit.hooks import stops
+from agents.fit.writers import TensorBoard
+from agents.options.files import from_config, read_agent
+from agents.parts.replay import buffer_bytes
+from agents.parts.storage import memory_bytes
+from agents.run.devices import is_large
+from agents.run.evaluation import Evaluation
+from agents.store import checkpoint, group
+from agents.store.run_folder import Flagged
 
 Files = dict[str, bytes]
+Summary = dict[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """What the flags of `symgraph train` say beside the agent. `fit` is keywords for that."""
+    """What the flags of `symgraph train` say beside the agent.
+
+    Attributes:
+        flags: Each of the config's `RUN_KEYS`; None for one that was not given.
+    """
 
     steps: int
-    episodes: int
     resume: bool
-    tensorboard: bool
     cache: bool
-    fit: dict[str, Any]
+    progress: bool
+    flags: dict[str, Any]
+
+    @property
+    def episodes(self) -> int:
+        """Those of the last evaluation."""
+        return self.flags["eval_episodes"] or 100
+
+    def train(self, trainee: Any, out: Path, boards: Sequence[Path]) -> None:
+        """Fit an agent or a Population up to `steps`."""
+        flags = dict(self.flags)
+        flags["log_every"] = flags["log_every"] or max(1000, self.steps // 100)
+        flags["eval_episodes"] = min(self.episodes, 10)
+        for name in ("eval_env", "eval_env_kwargs"):
+            if flags["eval_every"] is None or flags[name] is None:
+                del flags[name]
+        writers = [_Boards(boards)] if flags.pop("tensorboard") else []
+        how = {"run_dir": Flagged(out, self.flags), "writers": writers, "progress": self.progress}
+        trainee.fit(max(self.steps - trainee.steps, 0), **how, **flags)
+
+    def evaluation(self, agent: Agent) -> tuple[Any, ...] | None:
+        """The arguments of the last `evaluate`, checked; None if there is no env to play in."""
+        source, other = (
+            session_of(agent).source,
+            (self.flags["eval_env"], self.flags["eval_env_kwargs"]),
+        )
+        if any(other):
+            return self.episodes, resolve_other(source, *other)
+        return (self.episodes,) if source.recording is None else None
 
 
-def run(config: dict[str, Any], plan: Plan, out: Path) -> dict[str, Any]:
+class _Boards:
+    """A Writer with a TensorBoard folder for each member."""
+
+    def __init__(self, runs: Sequence[Path]) -> None:
+        self._boards = [TensorBoard(run / "tensorboard") for run in runs]
+
+    def write(self, row: dict[str, float]) -> None:
+        self._boards[int(row.get("member", 0))].write(
+            {k: x for k, x in row.items() if k != "member"}
+        )
+
+    def close(self) -> None:
+        for board in self._boards:
+            board.close()
+
+
+def with_env(config: dict[str, Any], plan: Plan) -> dict[str, Any]:
+    """The config, in which recorded data has the spaces of the env that it is evaluated on."""
+    if not names_data(config["env"]) or plan.flags["eval_env"] is None:
+        return config
+    env = resolve(plan.flags["eval_env"], kwargs=plan.flags["eval_env_kwargs"])
+    return config | {"env": Dataset(config["env"], env.observation_space, env.action_space)}
+
+
+def run(config: dict[str, Any], plan: Plan, out: Path) -> Summary:
     """Train up to `plan.steps`, and return what it writes to `summary.json`."""
     if plan.cache:
         use_cache()
-    with contextlib.closing(from_config(config)) as agent:
+    with contextlib.closing(from_config(with_env(config, plan))) as agent:
+        evaluation = plan.evaluation(agent)
         if plan.resume and (out / "checkpoint" / checkpoint.MANIFEST).exists():
             if (seed := checkpoint.read_manifest(out / "checkpoint")["seed"]) != agent.seed:
                 raise ValueError(f"The run in {out} has the seed {seed}, not {agent.seed}.")
             agent.restore(out)
-        writers = [TensorBoard(out / "tensorboard")] if plan.tensorboard else []
-        agent.fit(max(plan.steps - agent.steps, 0), run_dir=out, writers=writers, **plan.fit)
-        score = agent.evaluate(plan.episodes)
+        record = session_of(agent).members[0].record
+        if not stops(record, plan.flags["stop_at"], plan.flags["patience"], score=record.best):
+            plan.train(agent, out, [out])
+        return _summarize(
+            type(agent), agent, agent.evaluate(*evaluation) if evaluation else None, out
+        )
+
+
+def suits_population(agent: Agent, seeds: Sequence[int], plan: Plan, out: Path) -> bool:
+    """Whether these seeds of `agent` train faster together, with the results of lone runs."""
+    session, names, buffer = session_of(agent), folder_names(seeds), 0
+    if isinstance(agent, OffPolicyAgent) and session.source.recording is None:
+        buffer = buffer_bytes(session.spec.fields, agent.config.buffer_size)
+    group.settle(out)
+    begun = any(checkpoint.find(out / name) for name in names) or group.names_in(out)
+    inherited = (
+        "fit",
+        "evaluate",
+        "save",
+        "restore",
+    )  # a Population would pass by a subclass's own
+    return (
+        len(seeds) > 1
+        and (not begun or group.names_in(out) == names)
+        and plan.flags["stop_at"] is plan.flags["patience"] is None  # members cannot stop alone
+        and (agent.device != "cpu" or not is_large(agent.config, session.source))
+        and 2 * (len(seeds) + 1) * buffer < memory_bytes()
+        and all(getattr(type(agent), name) is getattr(Agent, name) for name in inherited)
+    )
+
+
+def run_together(
+    config: dict[str, Any], seeds: Sequence[int], plan: Plan, out: Path, evaluation: Any
+) -> tuple[dict[int, Summary], list[str]]:
+    """`run` for a Population. Returns the summaries by index, and the members that diverged."""
+    algorithm, env, _, options = read_agent(config)
+    folders = [out / name for name in folder_names(seeds)]
+    with contextlib.closing(Population(algorithm, env, seeds, **options)) as members:
+        if group.names_in(out):
+            members.restore(out)
+        plan.train(members, out, folders)
+        scores = members.evaluate(*evaluation) if evaluation else [None] * len(seeds)
+        summaries = {
+            i: _summarize(algorithm, members, score, folder)
+            for i, (score, folder) in enumerate(zip(scores, folders, strict=True))
+            if i not in members.diverged
+        }
+        return summaries, [f"{folders[i]}: {cause}" for i, cause in members.diverged.items()]
+
+
+def _summarize(algorithm: type, trained: Any, score: Evaluation | None, out: Path) -> Summary:
     summary = {
-        "algorithm": type(agent).__name__,
-        "steps": agent.steps,
-        "eval_mean": score.mean,
-        "eval_std": score.std,
-        "eval_episodes": plan.episodes,
-        "eval_capped": score.capped,
-        "loop": agent.loop,
-        "device": agent.device,
+        "algorithm": algorithm.__name__,
+        "steps": trained.steps,
+        "eval_mean": score and score.mean,
+        "eval_std": score and score.std,
+        "eval_episodes": len(score.returns) if score else 0,
+        "eval_capped": score.capped if score else 0,
+        "eval_info": score.info if score else {},
+        "loop": trained.loop,
+        "device": trained.device,
     }
     checkpoint.replace_file(out / "summary.json", json.dumps(summary, indent=2) + "\n")
     return summary

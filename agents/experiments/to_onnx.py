@@ -173,9 +173,9 @@ class _Builder:
                 f"Reduce{reducer}", x, self.sizes(how["axes"]), keepdims=0, noop_with_empty_axes=1
             )
             return self.cast(x, self._out.dtype)
-        if (method := getattr(self, f"_on_{kind}", None)) is None:
+        if (method := vars(type(self)).get(f"_on_{kind}")) is None:
             raise NotImplementedError(f"it needs JAX's {kind}.")
-        return method(*xs, **how)
+        return method(self, *xs, **how)
 
     def _number(self, value: float) -> np.ndarray:
         return np.asarray(value, self._in[0].dtype)

@@ -11,13 +11,15 @@ from typing import Any
 
 import numpy as np
 
+from agents.base.agent import session_of
 from agents.experiments import cluster
+from agents.options import catalogue
+from agents.options.files import from_config
+from agents.options.option import count, to_plain
 from agents.parts.extras import require
-from agents.runtime import catalogue, checkpoint, saving
-from agents.runtime.options import to_plain
-from agents.runtime.run_folder import locked
-from agents.runtime.settings import from_config
-from agents.runtime.training import DivergenceError, count
+from agents.run.loop import DivergenceError
+from agents.store import checkpoint, snapshot
+from agents.store.run_folder import locked
 
 _STAGES = 4  # a trial is scored after each, and may be pruned
 _BATCH = 4  # trials that are chosen together, so that a cluster's results equal those from here
@@ -73,9 +75,10 @@ def tune(
     keep = set(config if keep is None else keep)
     with contextlib.closing(from_config(config)) as agent:
         algorithm, first = type(agent), agent.seed
-        base = saving.run_config(agent) | {"env": config["env"]}
+        base = snapshot.run_config(session_of(agent)) | {"env": config["env"]}
         if agent.config.total_steps is None or not isinstance(config["env"], str):
             raise ValueError("Tuning needs an env id, and total_steps for the length of a trial.")
+        session_of(agent).source.check_playable()
         if code := to_plain(agent.config)[1]:
             raise ValueError(
                 f"{code[0]} is code, which best.json cannot hold. Make it a subclass's."

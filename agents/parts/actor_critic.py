@@ -18,7 +18,7 @@ from symgraph import probabilities
 
 
 class _Model:
-    features: T.Tensor
+    features: Any = None
 
     def __init__(self, network: Network | None, space: Any) -> None:
         self.network = network or Network()
@@ -34,7 +34,7 @@ class _Model:
 
     def _find_features(self, output: Any, states: Any) -> None:
         """Unless `create_network` has set them, take the input of the last matrix product."""
-        if not hasattr(self, "features"):
+        if self.features is None:
             products = [
                 x
                 for x in sg.ancestors(output)
@@ -178,7 +178,7 @@ class Actor(_Model):
         return output
 
     def _ready_made(self, policy: probabilities.Distribution) -> probabilities.Distribution:
-        named = {name: getattr(policy, name, None) for name in ("logits", "mean", "log_std")}
+        named = {"logits": policy.logits, "mean": policy.mean, "log_std": policy.log_std}
         self.outputs = {name: x for name, x in named.items() if isinstance(x, T.Tensor)}
         if self._mask is None:
             return policy

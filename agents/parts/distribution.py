@@ -86,7 +86,7 @@ class ActionDistribution(probabilities.Distribution):
             if noise is None or not factor.means:
                 values.append(part.sample())
             elif factor.family in ("normal", "squashed"):
-                base = getattr(part, "base", part)
+                base = part.base if factor.family == "squashed" else part
                 x = base.mean + base.std * columns.take(factor.means)
                 values.append(x if base is part else T.tanh(x))
             else:

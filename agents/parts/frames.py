@@ -1,7 +1,10 @@
 """Large observations in replay, each stored once."""
 
+import numpy as np
+
 import symgraph as sg
 import symgraph.tensor as T
+from agents.parts.state import Arrays, Lifetime, Owned
 
 
 class FrameRing:
@@ -16,23 +19,28 @@ class FrameRing:
         span: The frames of one row.
         slots: The frames that the ring holds.
         n_envs: The most envs whose rows come side by side.
+
+    Attributes:
+        lasting, running: Its Variables: the ring, and what it remembers of each env's last row.
     """
 
     def __init__(self, like: T.Tensor, span: int, slots: int, n_envs: int, *, name: str) -> None:
         self._span, self._slots = span, slots
-        self._period = 2**30 // slots * slots  # numbers wrap here, in step with the slots
-        shape = like.shape[1:]
+        self._period = _period(slots)
+        shape, each = like.shape[1:], (n_envs, span - 1)
+        stored, running = Lifetime.REPLAY, Lifetime.REPLAY | Lifetime.EPISODE
         with sg.Scope("frames", reuse=True), sg.Scope(name):
-            self._store = T.Variable(0, "store", False, (slots, *shape), like.dtype)
-            self._written = T.Variable(0, "written", False)
+            self._store = Owned(0, "store", (slots, *shape), like.dtype, lifetime=stored)
+            self._written = Owned(0, "written", (), "int32", lifetime=stored)
         with sg.Scope("running", reuse=True), sg.Scope(name):
-            self._frames = T.Variable(0, "frames", False, (n_envs, span - 1, *shape), like.dtype)
-            self._numbers = T.Variable(0, "numbers", False, (n_envs, span - 1))
+            self._frames = Owned(0, "frames", (*each, *shape), like.dtype, lifetime=running)
+            self._numbers = Owned(0, "numbers", each, "int32", lifetime=running)
+        self.lasting, self.running = (self._store, self._written), (self._frames, self._numbers)
 
     @staticmethod
-    def slots_for(rows: int, span: int) -> int:
-        """Enough for `rows` rows, if episodes last 16 steps or the buffer is small."""
-        return rows + max(rows // 16, span * min(rows, 1024))
+    def slots_for(rows: int, span: int, starts: int = 0) -> int:
+        """Enough for `rows` rows with this many `starts`, or in episodes of 16 steps or more."""
+        return rows + max(rows // 16, span * min(rows, max(starts, 1024)))
 
     def add(self, frames: T.Tensor, n_envs: int) -> sg.Step:
         """The Step that stores `(rows, span, ...)` frames, and outputs their numbers."""
@@ -72,3 +80,45 @@ class FrameRing:
     def holds(self, numbers: T.Tensor) -> T.Tensor:
         """For each row of numbers, whether none of its frames was written over."""
         return ((numbers == 0) | ((self._written - numbers) % self._period < self._slots)).all(-1)
+
+    def trim(self, arrays: Arrays) -> dict[str, np.ndarray]:
+        """The ring up to its last written frame. No written frame is blank."""
+        store = arrays[self._store.path]
+        used = np.flatnonzero(store.reshape(len(store), -1).any(1))
+        return {self._store.path: store[: used.max(initial=-1) + 1]}
+
+    def loses(self, saved: Arrays, numbers: np.ndarray) -> np.ndarray:
+        """For each row of saved numbers, whether `resize` drops one of its frames."""
+        if self._keeps_numbers(saved, numbers):
+            return np.zeros(len(numbers), bool)
+        return self._renumbered(saved, numbers).min(-1) < 0
+
+    def resize(self, saved: Arrays, numbers: np.ndarray) -> tuple[np.ndarray, Arrays]:
+        """The saved numbers and arrays, for a ring of this size that holds the newest frames."""
+        old, written = saved[self._store.path], int(saved[self._written.path])
+        store = np.zeros(self._store.shape, old.dtype)
+        if self._keeps_numbers(saved, numbers):
+            store[: len(old)] = old
+            return numbers, {self._store.path: store}
+        kept = min(len(old), self._slots)
+        np.take(old, np.arange(written - kept, written), 0, out=store[:kept], mode="wrap")
+        found = {x.path: np.zeros_like(saved[x.path]) for x in self.running if x.path in saved}
+        found |= {self._store.path: store, self._written.path: np.array(kept, "int32")}
+        return self._renumbered(saved, numbers), found
+
+    def _keeps_numbers(self, saved: Arrays, numbers: np.ndarray) -> bool:
+        """Whether each number has the same slot here: the ring is as large, or was not full."""
+        count, written = len(saved[self._store.path]), int(saved[self._written.path])
+        return count == self._slots or numbers.max(initial=0) <= written <= count < self._slots
+
+    def _renumbered(self, saved: Arrays, numbers: np.ndarray) -> np.ndarray:
+        """Numbers that count from the oldest frame that is kept; −1 for one that is not."""
+        count = len(saved[self._store.path])
+        age = (saved[self._written.path] - numbers) % _period(max(count, 1))
+        kept = min(count, self._slots)
+        return np.where(numbers == 0, 0, np.where(age < kept, kept - age, -1)).astype("int32")
+
+
+def _period(slots: int) -> int:
+    """Where numbers wrap, in step with the slots."""
+    return 2**30 // slots * slots

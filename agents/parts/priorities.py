@@ -1,7 +1,14 @@
 """Sampling in proportion to priorities."""
 
+import itertools
+
+import numpy as np
+
 import symgraph as sg
 import symgraph.tensor as T
+from agents.parts.replay import Replay, rows_of
+from agents.parts.rows import Rows
+from agents.parts.state import Arrays, Keeper, Lifetime, Owned
 
 _FAN = 16
 
@@ -9,19 +16,24 @@ _FAN = 16
 class Priorities:
     """A sum tree over `capacity` rows, so that drawing and setting cost O(log capacity).
 
-    Rows start at 0, and one at 0 is never drawn.
+    Rows start at 0, and one at 0 is never drawn. If they are those of a `replay`, their
+    priorities are saved with them, and follow them into a buffer of another size.
 
     Attributes:
         largest: The running maximum of all priorities, which starts at 1.
     """
 
-    def __init__(self, capacity: int, *, name: str = "priorities") -> None:
+    def __init__(
+        self, capacity: int, *, replay: Replay | None = None, name: str = "priorities"
+    ) -> None:
         self._levels: list[T.Variable] = []  # the leaves first; each row sums to an entry above
+        lifetime = Lifetime.AGENT if replay is None else Lifetime.REPLAY
+        keeper = None if replay is None else _Following(self._levels, rows_of(replay))
         with sg.Scope(name):
             while not self._levels or capacity > 1:
                 capacity = -(-capacity // _FAN)
-                self._levels.append(T.Variable(0.0, "sums", False, (capacity, _FAN)))
-            self.largest = T.Variable(1.0, "largest", False)
+                self._levels.append(Owned(0.0, "sums", (capacity, _FAN), lifetime=lifetime))
+            self.largest: T.Variable = Owned(1.0, "largest", lifetime=lifetime, keeper=keeper)
 
     def __getitem__(self, rows: T.Tensor) -> T.Tensor:
         return self._levels[0][rows // _FAN, rows % _FAN]
@@ -47,3 +59,28 @@ class Priorities:
     def weights(self, rows: T.Tensor, beta: T.Tensor | float) -> T.Tensor:
         """The importance weights (N P)^−β of drawn rows, over the largest among them."""
         return (self[rows].min() / self[rows]) ** beta
+
+
+class _Following(Keeper):
+    """Builds the tree again for the rows that a resized buffer keeps."""
+
+    def __init__(self, levels: list[T.Variable], rows: Rows) -> None:
+        self._levels, self._rows = levels, rows
+
+    def resize(self, saved: Arrays) -> dict[str, np.ndarray | None]:
+        leaves, order = self._levels[0], self._rows.survivors(saved)
+        if order is None or leaves.path not in saved or saved[leaves.path].size < len(order):
+            return {}
+        old = saved[leaves.path]
+        values = old.take(order, mode="clip")
+        unmoved = np.array_equal(order, np.arange(np.count_nonzero(old)))
+        if unmoved and old.shape == leaves.shape:
+            return {}
+        # A larger tree had more levels.
+        above = (f"{leaves.path}_{i}" for i in itertools.count(1))
+        found: dict[str, np.ndarray | None]
+        found = dict.fromkeys(itertools.takewhile(saved.__contains__, above))
+        for level in self._levels:
+            sums = np.pad(values, (0, len(level) * _FAN - len(values))).reshape(-1, _FAN)
+            found[level.path], values = sums, sums.sum(1)
+        return found

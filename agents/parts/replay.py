@@ -1,10 +1,14 @@
 """A replay buffer, as graph state."""
 
+from typing import Any
+
 import symgraph as sg
 import symgraph.tensor as T
-from agents.parts.counters import Counter
+from agents.parts.fields import Batch, frames_name, next_name
 from agents.parts.frames import FrameRing
-from agents.parts.storage import Batch, allocate, check_room, row_bytes
+from agents.parts.rows import Rows, substitutes
+from agents.parts.state import Lifetime, Owned
+from agents.parts.storage import check_room, row_bytes
 
 _LARGE = 1024  # an observation of this many bytes is worth storing only once
 
@@ -16,9 +20,12 @@ class Replay:
         like: For each field, a tensor with its dtype and the shape of a batch.
         capacity: The number of rows.
         n_envs: The envs whose rows come side by side, in time order.
-        linked: Remember which rows follow each other, for `windows`.
+        linked: Remember which rows follow each other, for `windows`; see `link`.
+        starts: The most rows that do not continue the one before, if that is known. Large
+            observations are stored once, and each such row needs room for more of them.
 
     Attributes:
+        capacity, n_envs: As given.
         size: How many rows are written.
     """
 
@@ -29,35 +36,62 @@ class Replay:
         *,
         n_envs: int = 1,
         linked: bool = False,
+        starts: int = 0,
         name: str = "replay",
     ) -> None:
-        self.capacity, self._n_envs = capacity, n_envs
+        self.capacity, self.n_envs = capacity, n_envs
         self.check_room(like, capacity)
         stored, spans = _divided(like)
-        if linked:  # the distance to the env's next row; negative if none came before this one
-            stored["link"] = T.zeros(1, "int32")
-        with sg.Scope(name):
-            self._fields = allocate(stored, capacity)
-            self._rings = {
+        with sg.Scope(name) as self._scope:
+            self._rows = Rows(capacity)
+            self._fields = {
+                key: self._rows.add_column(key, x.shape[1:], x.dtype) for key, x in stored.items()
+            }
+            self._rings = self._rows.frames = {
                 key: FrameRing(
-                    like[key], span, FrameRing.slots_for(capacity, span), n_envs, name=key
+                    like[key], span, FrameRing.slots_for(capacity, span, starts), n_envs, name=key
                 )
                 for key, span in spans.items()
             }
-            self._cursor = Counter("cursor", (2,))
-            self._head, self.size = self._cursor
-            with sg.Scope("running", reuse=True):
-                self._stride = Counter("stride") if linked else None
+            self._head, self.size = self._rows.cursor
+        self._fills: dict[T.Variable, Any] = {}
+        self._stride: T.Variable | None = None
+        if linked:
+            self.link()
 
     @staticmethod
     def check_room(like: Batch, capacity: int) -> None:
         """Refuse a buffer that is larger than the machine's memory."""
-        stored, spans = _divided(like)
-        needed = capacity * sum(map(row_bytes, stored.values()))
-        needed += sum(
-            row_bytes(like[key]) * FrameRing.slots_for(capacity, n) for key, n in spans.items()
-        )
+        needed = buffer_bytes(like, capacity)
         check_room(needed, f"A buffer of {capacity:,} transitions (buffer_size)")
+
+    def column(self, name: str, fill: Any = 0.0, *, shape: tuple[int, ...] = ()) -> T.Variable:
+        """A Variable of your own with an entry for each row, which `add` sets to `fill`.
+
+        It is saved with the rows, and follows them into a buffer of another size.
+        """
+        with self._scope:
+            column = self._rows.add_column(name, shape, T.asarray(fill).dtype)
+        self._fills[column] = fill
+        return column
+
+    def link(self) -> None:
+        """Remember which rows follow each other, for `windows`. Call it before `add`."""
+        if self._stride is None:
+            with self._scope:
+                # The distance to the env's next row; negative if none came before this one.
+                self._links = self._rows.add_column("link", (), "int32")
+                with sg.Scope("running", reuse=True):
+                    lifetime = Lifetime.REPLAY | Lifetime.EPISODE
+                    self._stride = Owned(0, "stride", (), "int32", lifetime=lifetime, shared=True)
+
+    def age(self, rows: T.Tensor) -> T.Tensor:
+        """How many rows were written after each of these: 0 for the newest."""
+        return (self._head - 1 - rows) % self.capacity
+
+    def at_age(self, ages: T.Tensor) -> T.Tensor:
+        """The inverse of `age`, for ages below `size`."""
+        return self.age(ages)
 
     def next_rows(self, count: int | T.Tensor) -> T.Tensor:
         """Where `add` would put `count` rows now."""
@@ -65,25 +99,23 @@ class Replay:
 
     def add(self, batch: Batch, *, n_envs: int | None = None) -> sg.Step:
         """The Step that stores a batch of at most `capacity` rows over the oldest ones."""
-        count, n_envs = T.shape(next(iter(batch.values())))[0], n_envs or self._n_envs
-        values = dict(batch)
+        count, n_envs = T.shape(next(iter(batch.values())))[0], n_envs or self.n_envs
+        values = {x: batch[key] for key, x in self._fields.items()} | self._fills
         updates: dict[T.Variable, T.Tensor] = {}
         for key, ring in self._rings.items():
-            frames = [batch[key][:, None], batch[f"next_{key}"][:, None]]
-            stacked = [batch[f"memory.{key}"]] if f"memory.{key}" in batch else []
+            frames = [batch[key][:, None], batch[next_name(key)][:, None]]
+            stacked = [batch[frames_name(key)]] if frames_name(key) in batch else []
             step = ring.add(T.concatenate(stacked + frames, 1), n_envs)
-            values[key] = step.outputs
+            values[self._fields[key]] = step.outputs
             updates |= step.updates
         if self._stride is not None:
             follows = (T.arange(count) >= n_envs) | (self._stride == n_envs)
-            values["link"], updates[self._stride] = (
-                T.where(follows, n_envs, -n_envs),
-                T.array(n_envs),
-            )
+            values[self._links] = T.where(follows, n_envs, -n_envs)
+            updates[self._stride] = T.array(n_envs)
         rows = self.next_rows(count)
-        updates |= {x: T.index_update(x, rows, values[key]) for key, x in self._fields.items()}
+        updates |= {x: T.index_update(x, rows, value) for x, value in values.items()}
         cursor = [(self._head + count) % self.capacity, T.minimum(self.size + count, self.capacity)]
-        return sg.Step(updates=updates | {self._cursor: T.stack(cursor)})
+        return sg.Step(updates=updates | {self._rows.cursor: T.stack(cursor)})
 
     def interrupt(self) -> sg.Step:
         """The Step that says that the next rows do not continue the last ones."""
@@ -93,24 +125,29 @@ class Replay:
         """`count` written rows, uniformly and with replacement."""
         return self.intact(T.random.randint((count,), 0, self.size))
 
+    def holds(self, rows: T.Tensor) -> T.Tensor:
+        """Whether none of each row's frames was written over. Only large observations can be."""
+        held = T.ones(T.shape(rows), bool)
+        for key, ring in self._rings.items():
+            held &= ring.holds(_take(self._fields[key], rows))
+        return held
+
     def intact(self, rows: T.Tensor) -> T.Tensor:
         """`rows`, with others of them in place of any whose frames were written over."""
         if not self._rings:
             return rows
-        held = [ring.holds(self._take(key, rows)) for key, ring in self._rings.items()]
-        good = T.stack(held).all(0)
-        spare = T.nonzero(good, size=len(rows))[0][(~good).cumsum() % T.maximum(good.sum(), 1)]
-        newest = (self._head - 1) % self.capacity
-        return T.where(good, rows, T.where(good.any(), rows[spare], newest))
+        good = self.holds(rows)
+        return T.where(good.any(), rows[substitutes(good)], (self._head - 1) % self.capacity)
 
     def read(self, rows: T.Tensor) -> dict[str, T.Tensor]:
-        """The transitions at these rows."""
-        batch = {key: self._take(key, rows) for key in self._fields if key != "link"}
+        """The transitions at these rows. Each field has the axes of `rows` before its own."""
+        batch = {key: _take(x, rows) for key, x in self._fields.items()}
         for key, ring in self._rings.items():
             numbers = batch[key]
-            batch[key], batch[f"next_{key}"] = ring.read(numbers[:, -2]), ring.read(numbers[:, -1])
-            if numbers.shape[1] > 2:
-                batch[f"memory.{key}"] = ring.read(numbers[:, :-2])
+            batch[key] = ring.read(numbers[..., -2])
+            batch[next_name(key)] = ring.read(numbers[..., -1])
+            if numbers.shape[-1] > 2:
+                batch[frames_name(key)] = ring.read(numbers[..., :-2])
         return batch
 
     def sample(self, count: int) -> dict[str, T.Tensor]:
@@ -123,24 +160,38 @@ class Replay:
         Both are in time order, with the windows side by side. A window is cut at the write head,
         and where the envs were restarted; the ends of episodes are for the reader to heed.
         """
-        stride = abs(self._take("link", rows))[None]
+        if self._stride is None:
+            raise ValueError("windows needs linked=True, or a call of link.")
+        stride = abs(_take(self._links, rows))[None]
         ahead = T.arange(length + 1)[:, None] * stride
         found = (rows[None] + ahead) % self.capacity
-        newer = ((self._head - 1 - rows) % self.capacity)[None]
-        follows = (ahead <= newer) & (self._take("link", found) == stride)
+        follows = (ahead <= self.age(rows)[None]) & (_take(self._links, found) == stride)
         return found[:-1].ravel(), ~follows[1:].ravel()
 
-    def _take(self, key: str, rows: T.Tensor) -> T.Tensor:
-        return T.take(self._fields[key], rows, axis=0, mode="clip")
+
+def rows_of(replay: Replay) -> Rows:
+    """A buffer's Variables, for the parts that must follow its rows."""
+    return replay._rows
+
+
+def buffer_bytes(like: Batch, capacity: int) -> int:
+    """The memory that a buffer takes."""
+    stored, spans = _divided(like)
+    frames = (row_bytes(like[key]) * FrameRing.slots_for(capacity, n) for key, n in spans.items())
+    return capacity * sum(map(row_bytes, stored.values())) + sum(frames)
+
+
+def _take(column: T.Tensor, rows: T.Tensor) -> T.Tensor:
+    return T.take(column, rows, axis=0, mode="clip")
 
 
 def _divided(like: Batch) -> tuple[dict[str, T.Tensor], dict[str, int]]:
     """What a row holds; and for each large observation, how many frames its numbers stand for."""
     spans = {
-        key: 2 + (like[f"memory.{key}"].shape[1] if f"memory.{key}" in like else 0)
+        key: 2 + (like[frames_name(key)].shape[1] if frames_name(key) in like else 0)
         for key, x in like.items()
-        if f"next_{key}" in like and row_bytes(x) >= _LARGE
+        if next_name(key) in like and row_bytes(x) >= _LARGE
     }
-    shared = {prefix + key for key in spans for prefix in ("", "next_", "memory.")}
+    shared = {name for key in spans for name in (key, next_name(key), frames_name(key))}
     stored = {key: x for key, x in like.items() if key not in shared}
     return stored | {key: T.zeros((1, span), "int32") for key, span in spans.items()}, spans

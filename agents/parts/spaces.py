@@ -68,9 +68,17 @@ class Leaf(NamedTuple):
         )
 
     @property
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """The least and the largest value of each element, as they are stored."""
+        if not self.is_box:
+            return self.start, self.start + self.choices - 1
+        with np.errstate(over="ignore"):
+            return self.space.low.astype(self.dtype), self.space.high.astype(self.dtype)
+
+    @property
     def start(self) -> np.ndarray:
         """The value that index 0 stands for."""
-        return np.asarray(getattr(self.space, "start", 0), "int32")
+        return np.asarray(self.space.start if self.is_categorical else 0, "int32")
 
 
 class Layout:

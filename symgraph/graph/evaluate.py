@@ -8,8 +8,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from symgraph.graph.errors import GraphError, caller
-from symgraph.graph.node import Tensor, operands
-from symgraph.graph.traverse import walk
+from symgraph.graph.node import Tensor, operands, walk
 
 # Debug mode sets this to see every value, those inside loop bodies too.
 observer: ContextVar[Callable[[Tensor, Any], None] | None] = ContextVar("observer", default=None)

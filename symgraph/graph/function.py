@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 import operator
+import signal
+import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,6 +17,7 @@ import numpy as np
 from symgraph.graph.errors import GraphError, NaNError, ShapeError, caller
 from symgraph.graph.evaluate import evaluate, missing, needed, observer
 from symgraph.graph.node import Tensor, operands
+from symgraph.graph.registry import Services
 from symgraph.graph.step import Step
 from symgraph.graph.variable import Placeholder, Variable, converter
 
@@ -22,7 +27,8 @@ _ARRAY = operator.attrgetter("_array")
 class Function:
     """A compiled graph. Calling it returns the outputs as NumPy and applies the updates.
 
-    Outputs and updates all read the state from before the call.
+    Outputs and updates all read the state from before the call. Ctrl-C takes effect after a call,
+    so it leaves all of the updates or none.
 
     Args:
         inputs: The Placeholders or Variables that the arguments stand for.
@@ -83,13 +89,10 @@ class Function:
             raise TypeError(
                 f"This function takes {len(self.inputs)} arguments ({names}), not {len(args)}."
             )
-        written, outputs = self._run(
-            list(map(_ARRAY, self.writes)),
-            list(map(_ARRAY, self.reads)),
-            list(map(operator.call, self._converters, args)),
-        )
-        for i, array in enumerate(written):
-            self.writes[i]._array = array
+        arrays = list(map(operator.call, self._converters, args))
+        # JAX runs Python code after some calls, such as the first, where `_apply` cannot help.
+        with _DelayedInterrupt() if self.writes else contextlib.nullcontext():
+            outputs = self._apply(arrays)
         return self._nesting.unflatten([np.asarray(x).copy() for x in outputs])
 
     def unchecked(self, *args: Any) -> list[np.ndarray]:
@@ -97,10 +100,28 @@ class Function:
 
         The arguments must be arrays of the declared dtypes, which are not changed afterwards.
         """
-        written, outputs = self._run([*map(_ARRAY, self.writes)], [*map(_ARRAY, self.reads)], args)
+        return [*map(np.asarray, self._apply(args))]
+
+    def _apply(self, args: Sequence[Any]) -> list[Any]:
+        """Run, and store the updates even if a signal's handler raises.
+
+        The call uses up the old arrays. Handlers run only between Python's instructions, so one
+        instruction both makes the call and keeps its result.
+        """
+        results: list[Any] = []
+        state = [*map(_ARRAY, self.writes)], [*map(_ARRAY, self.reads)]
+        try:
+            results.extend(itertools.starmap(self._run, [(*state, args)]))
+            self._store(results[0][0])
+        except BaseException:
+            for written, _ in results:
+                self._store(written)
+            raise
+        return results[0][1]
+
+    def _store(self, written: list[Any]) -> None:
         for i, array in enumerate(written):
             self.writes[i]._array = array
-        return [*map(np.asarray, outputs)]
 
     def pure(
         self, writes: Sequence[Any], reads: Sequence[Any], args: Sequence[Any]
@@ -145,6 +166,29 @@ class Function:
             observer.reset(token)
 
 
+class _DelayedInterrupt:
+    """Puts Ctrl-C off until its block ends. A second one gets through, for a host op that hangs."""
+
+    def __enter__(self) -> None:
+        self._handler: Any = signal.getsignal(signal.SIGINT)
+        self._caught: tuple[Any, ...] = ()
+        self._on = callable(self._handler) and threading.current_thread() is threading.main_thread()
+        if self._on:
+            signal.signal(signal.SIGINT, self._note)
+
+    def _note(self, *arguments: Any) -> None:
+        earlier, self._caught = self._caught, arguments
+        if earlier:
+            self.__exit__()
+
+    def __exit__(self, *exception: object) -> None:
+        if self._on:
+            self._on = False
+            signal.signal(signal.SIGINT, self._handler)
+            if self._caught:
+                self._handler(*self._caught)
+
+
 def _refuse_nan(node: Tensor, value: Any) -> None:
     for array in jax.tree.leaves(value):
         concrete = not isinstance(array, jax.core.Tracer)
@@ -172,3 +216,6 @@ def get(tensors: Any) -> Any:
     for stream, value in zip(step.updates, values, strict=True):
         stream.update(value)
     return nesting.unflatten(found)
+
+
+Services.get = get

@@ -7,13 +7,15 @@ import itertools
 import math
 import os
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from symgraph.graph.errors import GraphError, caller
 from symgraph.graph.operators import Operators
+from symgraph.graph.registry import Services
 from symgraph.graph.scope import current_graph
 
 # Every shape is inferred twice, with each of these in place of None. An axis on which the results
@@ -78,6 +80,9 @@ class Tensor(Operators):
         name, scope: Its name, and the path of the Scope in which it was made.
         origin: The file and line that made it.
     """
+
+    _is_input = False  # whether it is a Placeholder
+    _device: Any = None  # that of a Variable
 
     def __init__(
         self,
@@ -152,9 +157,7 @@ class Tensor(Operators):
 
     def clone(self, mapping: Mapping[Any, Any]) -> Tensor:
         """This tensor, computed with each key of `mapping` replaced by its value."""
-        from symgraph.graph.traverse import clone
-
-        return clone(self, mapping)
+        return Services.clone(self, mapping)
 
     def _describe(self) -> str:
         return f"{self.name} {self.shape}"
@@ -164,8 +167,6 @@ class Tensor(Operators):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
         """The same graph on copies of its Variables, made without recursing over it."""
-        from symgraph.graph.traverse import walk
-
         for node in walk([self], lambda x: () if id(x) in memo else x.inputs):
             if id(node) not in memo:
                 memo[id(node)] = twin = copy.copy(node)
@@ -173,8 +174,7 @@ class Tensor(Operators):
                 twin.inputs = tuple(memo[id(x)] for x in node.inputs)
                 twin._operands = twin._lowered = None
                 if node.op is None:
-                    device = getattr(node, "_device", None)
-                    memo[id(device)] = device
+                    memo[id(node._device)] = node._device
                     vars(twin).update(copy.deepcopy(vars(node), memo))
         return memo[id(self)]
 
@@ -203,6 +203,18 @@ class Tensor(Operators):
             f"{type(self).__name__}(name={self.name}, shape={self.shape}, dtype={self.dtype}, "
             f"scope={self.scope})"
         )
+
+
+def walk(roots: Iterable[Tensor], follow: Callable[[Tensor], Iterable[Tensor]]) -> list[Tensor]:
+    """The roots and all that `follow` leads to, each node after its inputs."""
+    seen = set(roots)
+    stack = list(seen)
+    while stack:
+        for parent in follow(stack.pop()):
+            if parent not in seen:
+                seen.add(parent)
+                stack.append(parent)
+    return sorted(seen, key=attrgetter("_serial"))
 
 
 def operands(node: Tensor) -> Sequence[Tensor]:

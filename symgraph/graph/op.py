@@ -241,6 +241,13 @@ def register_op(
     return op
 
 
+def _register_plugin(found: Any, name: str) -> None:
+    register_op(found.function if isinstance(found, Op) else found, name=name)
+
+
+registry.Services.register_plugin = _register_plugin
+
+
 def _static(value: Any) -> Any:
     if isinstance(value, Tensor):
         return _HOLE

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import warnings
+from collections.abc import Callable
 from importlib.metadata import entry_points
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -23,6 +24,14 @@ _hints = {
     "nnet": "Activations are in T itself: T.sigmoid.",
     **dict.fromkeys(["scalar", "vector", "matrix"], "Use T.Placeholder(shape)."),
 }
+
+
+class Services:
+    """What a Tensor, a Graph or this table calls in the modules above it, which fill it in."""
+
+    clone: Callable[..., Any]
+    get: Callable[[Any], Any]
+    register_plugin: Callable[[Any, str], None]
 
 
 def reserve(names: list[str]) -> None:
@@ -65,13 +74,11 @@ def list_ops() -> list[str]:
 
 @functools.cache
 def _load_plugins() -> None:
-    from symgraph.graph.op import Op, register_op
-
     for entry in entry_points(group="symgraph.ops"):
         try:
             found = entry.load()
             if not isinstance(found, ModuleType) and _ops.get(entry.name) is not found:
-                register_op(found.function if isinstance(found, Op) else found, name=entry.name)
+                Services.register_plugin(found, entry.name)
         except Exception as error:
             _hints[entry.name] = f"Its plugin failed to load: {error!r}"
             warnings.warn(

@@ -6,10 +6,12 @@ import operator
 import threading
 import weakref
 from collections import defaultdict
+from collections.abc import Set
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any, Self
 
 from symgraph.graph.errors import GraphError, suggest
+from symgraph.graph.registry import Services
 
 if TYPE_CHECKING:
     from symgraph.graph.node import Tensor
@@ -25,13 +27,11 @@ class Graph:
     Attributes:
         deterministic: None, or a boolean tensor that is true outside training. Dropout and
             BatchNormalization layers that are built afterwards obey it, beside their own argument.
-        weight_budget: The bytes that new trainable Variables may still take; infinite at first.
     """
 
     def __init__(self, seed: int = 0, *, device: Any = None) -> None:
         self.seed = operator.index(seed)
         self.device = device
-        self.weight_budget = float("inf")
         self.reset()
 
     def reset(self) -> None:
@@ -55,12 +55,27 @@ class Graph:
 
     def discard(self, scope: str) -> None:
         """Forget the scope at this exact path and all below it, and free its name."""
-        self._variables = [v for v in self._variables if not v.scope.startswith(scope)]
-        self._streams = [s for s in self._streams if not s.scope.startswith(scope)]
-        self._placeholders = [p for p in self._placeholders if not p.scope.startswith(scope)]
-        self._updates = [entry for entry in self._updates if not entry[0].startswith(scope)]
-        self._paths = {"/"} | {path for path in self._paths if not path.startswith(scope)}
+        self.release({path for path in self._paths if path.startswith(scope)})
+
+    @property
+    def paths(self) -> frozenset[str]:
+        """The names that are taken: those of scopes, Placeholders, Variables and streams."""
+        return frozenset(self._paths)
+
+    def release(self, paths: Set[str]) -> None:
+        """Forget what has these exact paths, and the updates registered in them; free the names.
+
+        The difference of `paths` after and before some code ran releases all that it made.
+        """
+        self._variables = [v for v in self._variables if v.path not in paths]
+        self._streams = [s for s in self._streams if s.path not in paths]
+        self._placeholders = [p for p in self._placeholders if p.path not in paths]
+        self._updates = [entry for entry in self._updates if entry[0] not in paths]
+        self._paths = {"/"} | (self._paths - paths)
         self._repeats.clear()
+
+    def admit(self, path: str, shape: tuple[int, ...], *, trainable: bool) -> None:
+        """Called before a Variable with a `shape=` takes memory. A subclass may raise."""
 
     @property
     def state(self) -> dict[str, Variable]:
@@ -74,9 +89,7 @@ class Graph:
 
     def get(self, tensors: Any) -> Any:
         """The current value of a tensor, or of a nest of them, as NumPy."""
-        from symgraph.graph.function import get
-
-        return get(tensors)
+        return Services.get(tensors)
 
     def _claim(self, name: str, suffix: str = "") -> str:
         """Reserve `name` in the open scope, numbering it if it is taken."""

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from operator import attrgetter
 from typing import Any, SupportsIndex, TypeVar
 
 import jax
 
 from symgraph.graph.errors import GraphError, caller
-from symgraph.graph.node import Tensor, rebuild
+from symgraph.graph.node import Tensor, rebuild, walk
 from symgraph.graph.op import as_tensor
+from symgraph.graph.registry import Services
 
 _Nest = TypeVar("_Nest")
 _Node = TypeVar("_Node", bound=Tensor)
@@ -52,18 +52,6 @@ jax.tree_util.register_pytree_node(TensorList, lambda items: (list(items), None)
 def tensors_in(nest: Any) -> list[Tensor]:
     """The tensors in any nest of lists, tuples and dicts."""
     return [x for x in jax.tree.leaves(nest) if isinstance(x, Tensor)]
-
-
-def walk(roots: Iterable[Tensor], follow: Callable[[Tensor], Iterable[Tensor]]) -> list[Tensor]:
-    """The roots and all that `follow` leads to, each node after its inputs."""
-    seen = set(roots)
-    stack = list(seen)
-    while stack:
-        for parent in follow(stack.pop()):
-            if parent not in seen:
-                seen.add(parent)
-                stack.append(parent)
-    return sorted(seen, key=attrgetter("_serial"))
 
 
 def ancestors(tensors: Any, *, stop: Callable[[Tensor], bool] | None = None) -> TensorList[Tensor]:
@@ -121,13 +109,11 @@ def clone(tensors: _Nest, mapping: Mapping[Any, Any], *, strict: bool = True) ->
 
     A key that the graph does not contain raises, unless it is a Placeholder or `strict` is off.
     """
-    from symgraph.graph.variable import Placeholder
-
     for key in mapping:
         if not isinstance(key, Tensor):
             raise TypeError(f"The keys of a clone must be tensors, not {key!r}.")
     given = {key: as_tensor(value, key.dtype) for key, value in mapping.items()}
-    required = [key for key in given if strict and not isinstance(key, Placeholder)]
+    required = [key for key in given if strict and not key._is_input]
     present = set(since(tensors, required, {}))
     for key in required:
         if key not in present:
@@ -136,3 +122,6 @@ def clone(tensors: _Nest, mapping: Mapping[Any, Any], *, strict: bool = True) ->
                 f"({os.path.basename(caller())}).\n  {key._where()}"
             )
     return transform(tensors, since(tensors, given, given), given)
+
+
+Services.clone = clone

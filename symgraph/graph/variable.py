@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -22,6 +21,8 @@ from symgraph.graph.traverse import rewrite
 
 class Placeholder(Tensor):
     """An input of a graph. None in `shape` stands for the batch size."""
+
+    _is_input = True
 
     def __init__(
         self, shape: Sequence[int | None], dtype: Any = "float32", name: str = "placeholder"
@@ -57,10 +58,8 @@ class Variable(Tensor):
         shape = None if shape is None else _sizes(shape, name)
         if shape is not None and None in shape:
             raise ShapeError(f"The Variable {name!r} needs a fixed shape, not {shape}.")
-        if trainable and shape is not None:
-            graph.weight_budget -= 4 * math.prod(shape)
-            if graph.weight_budget < 0:
-                raise MemoryError(f"{graph.scope_name}{name} {shape} is past the graph's budget.")
+        if shape is not None:
+            graph.admit(f"{graph.scope_name}{name}", shape, trainable=trainable)
         if callable(value):
             if shape is None:
                 raise GraphError(f"The Variable {name!r} has an initializer, so it needs shape=.")
@@ -98,6 +97,10 @@ class Variable(Tensor):
         self._store(
             conform(current_graph().get(value) if isinstance(value, Tensor) else value, self)
         )
+
+    def take_over(self, other: Variable) -> None:
+        """Take another Variable's array with no copy. The next update leaves `other` unreadable."""
+        self._array = jax.device_put(conform(other._array, self), self._device)
 
     def reset(self) -> None:
         """Run the initializer again. Its draws repeat, until the graph gets another seed."""

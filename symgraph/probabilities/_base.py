@@ -8,7 +8,15 @@ import symgraph.tensor as T
 
 
 class Distribution:
-    """A batch of distributions."""
+    """A batch of distributions.
+
+    Attributes:
+        logits, mean, log_std: Its parameters of these names; None in a family that has none such.
+    """
+
+    logits: Any = None
+    mean: Any = None
+    log_std: Any = None
 
     def sample(self) -> Any:
         """A draw. Each call of this method gives one that is independent of the others."""

@@ -11,7 +11,7 @@ import nbclient
 import nbformat
 import pytest
 
-from agents.runtime.training import Goal
+from agents.fit.arguments import Goal
 from helpers import ROOT, code_blocks
 
 PAGES = [

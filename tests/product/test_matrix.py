@@ -28,7 +28,8 @@ def test_an_allowed_combination_trains_acts_legally_and_is_saved(row, tmp_path):
     )
     assert agent.evaluate(1).mean == 4
     agent.save(tmp_path)
-    fresh._core.become(agent.seed, fresh.config)
+    fresh.seed = agent.seed
+    fresh.reset()
     assert not same(weights(fresh), weights(agent))
     fresh.restore(tmp_path)
     assert same(state(fresh), state(agent))

@@ -1,4 +1,7 @@
-"""What releases offered must stay. `python tests/product/test_surface.py` adds what is new."""
+"""What releases offered must stay.
+
+`PYTHONPATH=tests python tests/product/test_surface.py` adds what is new.
+"""
 
 import argparse
 import importlib
@@ -11,7 +14,9 @@ import numpy as np
 
 import agents
 from agents.experiments import cli
-from agents.runtime.options import describe
+from agents.options import catalogue
+from agents.options.option import describe
+from helpers import names
 
 PINNED = Path(__file__).with_name("surface.txt")
 LIBRARY = "tensor tensor.random tensor.linalg nn nn.layers nn.optimizers"
@@ -21,6 +26,8 @@ MODULES = [
     *(f"symgraph.{x}" for x in LIBRARY.split()),
     "agents",
     "agents.envs",
+    "agents.learners",
+    "agents.samplers",
     "agents.parts",
     "agents.parts.schedules",
 ]
@@ -81,26 +88,27 @@ def surface():
     named = {f"{x.__name__}.{key}": getattr(x, key) for x in modules for key in x.__all__}
     public = {x for x in named.values() if inspect.isclass(x)}
     found = {line for name, x in named.items() for line in members(name, x, public)}
-    for name in (name for name in agents.runtime.catalogue.names() if hasattr(agents, name)):
+    for name in (name for name in catalogue.names() if hasattr(agents, name)):
         algorithm = getattr(agents, name)
         found |= {
             f"{name} option {key}={x.default!r}" for key, x in describe(algorithm.Config).items()
         }
         for env, size in [("CartPole-v1", 4), ("Pendulum-v1", 3)][: 1 + (name != "DQN")]:
             extra = {"demonstrations": {"obs": np.zeros((1, size))}} if "Imitation" in name else {}
-            found |= {f"{name} node {x}" for x in algorithm(env, net_arch=(), **extra)._core.g}
+            found |= {f"{name} node {x}" for x in names(algorithm(env, net_arch=(), **extra))}
     return found.union(*map(flags, cli._VERBS))
 
 
 def test_nothing_that_was_offered_is_gone_or_changed():
     pinned, found = set(PINNED.read_text("utf-8").splitlines()), surface()
-    assert not pinned - found, "A release promised these."
+    # A parameter may gain a default.
+    assert not pinned - found - {re.sub(r"=.*", ")", x) for x in found}, "A release promised these."
     # A new parameter without a default would break the calls that exist.
     required = {
         x for x in found - pinned if re.search(r"\(\w+: \w+\)$", x) and x.split("(")[0] in pinned
     }
     assert not required
-    assert not found - pinned, "Pin what is new: python tests/product/test_surface.py"
+    assert not found - pinned, "Pin what is new, as this file's first line says"
 
 
 if __name__ == "__main__":

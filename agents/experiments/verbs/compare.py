@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from agents.experiments.comparison import compare
+from agents.experiments.comparison import compare, save_curves
 from agents.experiments.flags import Verb
-from agents.parts.extras import require
 
 
 def main(argv: Sequence[str]) -> None:
@@ -24,10 +23,5 @@ def main(argv: Sequence[str]) -> None:
     args = parser.parse(argv)
     found = compare(args.runs)
     print(found, flush=True)
-    figure = require("matplotlib.figure", "plot").Figure((7, 4), layout="constrained")
-    try:
-        found.plot(args.metric, ax=figure.subplots())
-    except KeyError as error:
-        raise ValueError(error.args[0]) from None
-    figure.savefig(args.out, dpi=120)
+    save_curves(found, args.metric, args.out)
     print(f"Saved the curves in {args.out}")

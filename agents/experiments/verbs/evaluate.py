@@ -1,8 +1,10 @@
-"""Score a saved agent on the real env."""
+"""Score a saved agent, or each of a run's seeds, on the real env."""
 
 from collections.abc import Sequence
 
+from agents.experiments.comparison import interquartile_mean
 from agents.experiments.flags import RunParser
+from agents.options.files import parse_mapping
 
 
 def main(argv: Sequence[str]) -> None:
@@ -11,6 +13,17 @@ def main(argv: Sequence[str]) -> None:
     parser.add_argument("--episodes", metavar="N", default=100, help="default: 100")
     parser.add_argument("--seed", metavar="S", default=0, help="default: 0")
     parser.add_argument("--stochastic", action="store_true", help="act as in training")
-    args, agent = parser.read(argv)
-    score = agent.evaluate(args.episodes, seed=args.seed, deterministic=not args.stochastic)
-    print(f"{type(agent).__name__} after {agent.steps:,} steps: {score}")
+    parser.add_argument("--env-kwargs", metavar="ARGS", help="for gymnasium.make, over the run's")
+    args, folders = parser.read(argv)
+    given, means = args.env_kwargs and parse_mapping(args.env_kwargs), []
+    for name, folder in folders.items():
+        agent, env, kwargs = parser.load(args, folder)
+        kwargs = (kwargs or {}) | (given or {})
+        how = {"seed": args.seed, "deterministic": not args.stochastic}
+        how |= ({"env": env} if env else {}) | ({"env_kwargs": kwargs} if kwargs else {})
+        score = agent.evaluate(args.episodes, **how)
+        means.append(score.mean)
+        title = ", ".join(filter(None, (type(agent).__name__, name and f"{name},")))
+        print(f"{title} after {agent.steps:,} steps: {score}", flush=True)
+    if len(means) > 1:
+        print(f"Interquartile mean of {len(means)} seeds: {interquartile_mean(means):.1f}")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from agents.experiments.flags import Parser
-from agents.runtime.settings import from_config
+from agents.options.files import RUN_KEYS, from_config
 
 
 def main(argv: Sequence[str]) -> None:
@@ -27,8 +27,7 @@ def main(argv: Sequence[str]) -> None:
     args, config = parser.read(argv)
     if args.out and args.out.suffix.lower() != ".svg":
         raise ValueError(f"The drawing is an SVG file, so {args.out} should end in .svg.")
-    config.pop("steps", None)
-    agent = from_config(config)
+    agent = from_config({key: x for key, x in config.items() if key not in ("steps", *RUN_KEYS)})
     if args.out is None:
         print(agent.summary())
     else:

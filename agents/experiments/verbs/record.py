@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
+from agents.envs.resolve import find_spec
 from agents.experiments.film import film
 from agents.experiments.flags import RunParser
 
@@ -18,8 +21,18 @@ def main(argv: Sequence[str]) -> None:
     parser.add_argument("--episodes", metavar="N", help="default: 1 for a film, else 10")
     parser.add_argument("--seed", metavar="S", default=0, help="default: 0")
     parser.add_argument("--stochastic", action="store_true", help="act as in training")
-    args, agent = parser.read(argv)
+    args, folders = parser.read(argv)
+    if len(folders) > 1:
+        raise ValueError(
+            f"{args.run} holds several runs. Name one, such as {min(folders.values())}."
+        )
+    agent, env, kwargs = parser.load(args, *folders.values())
     how = {"seed": args.seed, "deterministic": not args.stochastic}
+    if env is not None:
+        shown: dict[str, Any] = (
+            {"render_mode": "rgb_array"} if args.out.suffix.lower() == ".gif" else {}
+        )
+        how["env"] = gym.make(find_spec(env), **(kwargs or {}) | shown)
     if args.out.suffix.lower() == ".gif":
         print(f"Saved {film(agent, args.out, episodes=args.episodes or 1, **how)} in {args.out}")
     elif args.out.suffix.lower() == ".npz":

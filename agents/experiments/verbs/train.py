@@ -1,44 +1,42 @@
 """Train an agent, save it, and score it on the real env."""
 
 import argparse
+import contextlib
 import itertools
 import json
 import re
 import sys
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from agents.experiments import cluster, runs
-from agents.experiments.comparison import interquartile_mean
-from agents.experiments.flags import Parser
-from agents.runtime.run_folder import holds_run, locked
-from agents.runtime.settings import from_config, read_config
-from agents.runtime.training import count
+from agents.experiments.comparison import Comparison, interquartile_mean, save_curves
+from agents.experiments.flags import Parser, look_here
+from agents.options.files import RUN_KEYS, from_config, parse_mapping, read_config
+from agents.options.option import count
+from agents.run.history import History
+from agents.run.loop import DivergenceError
+from agents.store import group
+from agents.store.run_folder import holds_run, locked, read_metrics
 
 DEFAULT_STEPS = 100_000
-_OF_FIT = ("checkpoint_every", "eval_every", "stop_at", "patience")
+_COUNTS = ("log_every", "checkpoint_every", "eval_every", "eval_episodes", "patience")
 
 
 def main(argv: Sequence[str]) -> None:
     """Run the verb."""
     args, config = _parser().read(argv, _saved_config)
-    given = config.pop("steps", None)
-    steps = count("--steps", args.steps or given or config.get("total_steps") or DEFAULT_STEPS)
-    if getattr(args, "total_steps", None) is None and (
-        args.steps or given or not config.get("total_steps")
-    ):
+    steps = count("--steps", args.steps or config.get("total_steps") or DEFAULT_STEPS)
+    if args.total_steps is None and (args.steps or not config.get("total_steps")):
         config["total_steps"] = steps
-    episodes = count("--eval-episodes", args.eval_episodes)
-    fit = {name: getattr(args, name) for name in _OF_FIT} | {"eval_episodes": min(episodes, 10)}
-    fit |= {"log_every": args.log_every or max(1000, steps // 100), "progress": not args.quiet}
     plan = runs.Plan(
         steps=steps,
-        episodes=episodes,
         resume=args.resume,
-        tensorboard=args.tensorboard,
         cache=not args.no_cache,
-        fit=fit,
+        progress=not args.quiet,
+        flags=_run_flags(args),
     )
     first = count("--seed", config.get("seed", 0), least=0)
     name = f"{str(config['algorithm']).lower()}-{config['env']}"
@@ -53,43 +51,90 @@ def main(argv: Sequence[str]) -> None:
     if others or (not args.resume and (any(map(holds_run, folders)) or any(out.glob("seed-*")))):
         advice = "Pass --seeds as it was started with" if others else "Pass --resume to continue it"
         raise FileExistsError(f"{out} holds a run already. {advice}, or choose another --out.")
+    configs, scores = [config | {"seed": seed} for seed in seeds], []
     try:
-        scores = _run_all([config | {"seed": seed} for seed in seeds], plan, folders, args.ray)
+        for i, summary in _run_all(configs, plan, folders, out, args.ray):
+            print(_in_words(summary, seeds[i], args.eval_env or config["env"]), flush=True)
+            scores += [summary["eval_mean"]] * bool(summary["eval_episodes"])
     except KeyboardInterrupt:
-        print(f"Continue with: --out {out} --resume", file=sys.stderr)
+        again = f" --seeds {len(seeds)}" if args.seeds else ""
+        print(f"Continue with: --out {out}{again} --resume", file=sys.stderr)
         raise
-    if args.seeds:
+    if args.seeds and scores:
         print(f"Interquartile mean of {len(scores)} seeds: {interquartile_mean(scores):.1f}")
+    if args.seeds:
+        _draw(folders, name, out / "curves.png")
     print(f"Saved in {out}")
 
 
+def _run_flags(args: argparse.Namespace) -> dict[str, Any]:
+    flags = {name: vars(args)[name] for name in RUN_KEYS} | {
+        "tensorboard": args.tensorboard or None
+    }
+    for name in _COUNTS:
+        if flags[name] is not None:
+            flags[name] = count(f"--{name.replace('_', '-')}", flags[name])
+    if isinstance(kwargs := flags["eval_env_kwargs"], str):
+        flags["eval_env_kwargs"] = parse_mapping(kwargs, "--eval-env-kwargs")
+    elif not isinstance(kwargs, dict | None):
+        raise ValueError(f"eval_env_kwargs must map names to values, not {kwargs!r}.")
+    look_here(args.eval_env)
+    return flags
+
+
 def _run_all(
-    configs: list[dict[str, Any]], plan: runs.Plan, folders: list[Path], ray: str | None
-) -> list[float]:
-    scores, jobs = [], list(zip(configs, itertools.repeat(plan), folders))
-    if ray is not None:
-        from_config(configs[0]).close()  # bad input shows before a cluster starts
+    configs: list[dict[str, Any]], plan: runs.Plan, folders: list[Path], out: Path, ray: str | None
+) -> Iterator[tuple[int, runs.Summary]]:
+    """Each run's index and summary, as it ends."""
+    if folders != [out] or ray is not None:
+        if plan.cache:
+            runs.use_cache()
+        config, seeds = runs.with_env(configs[0], plan), [x["seed"] for x in configs]
+        with contextlib.closing(from_config(config)) as agent:  # bad input shows first
+            evaluation = plan.evaluation(agent)
+        if ray is None and runs.suits_population(agent, seeds, plan, out):
+            summaries, diverged = runs.run_together(config, seeds, plan, out, evaluation)
+            yield from summaries.items()
+            if diverged:
+                raise DivergenceError(f"Training diverged in {'; '.join(diverged)}.")
+            return
+    if group.names_in(out):
+        with locked(out):
+            group.dissolve(out)
+    jobs = list(zip(configs, itertools.repeat(plan), folders))
     with cluster.runner(ray) as run:
         if ray is None:
-            results = run(runs.run, jobs)
-        else:
-            results = run(runs.run_apart, [(*job[:2], runs.pack(job[2])) for job in jobs])
-        for i, summary in results:
-            if ray is not None:
-                with locked(folders[i]):
-                    runs.unpack(summary, folders[i])
-                summary = json.loads(summary["summary.json"])
-            scores.append(summary["eval_mean"])
-            cut = f", {summary['eval_capped']} of them cut short" * bool(summary["eval_capped"])
-            print(
-                f"{summary['algorithm']}, seed {configs[i]['seed']}, after {summary['steps']:,} "
-                "steps "
-                f"({summary['loop']} loop, {summary['device']}): {scores[-1]:.1f} ± "
-                f"{summary['eval_std']:.1f} over {plan.episodes} episodes of "
-                f"{configs[i]['env']}{cut}",
-                flush=True,
-            )
-    return scores
+            yield from run(runs.run, jobs)
+            return
+        for i, files in run(runs.run_apart, [(*job[:2], runs.pack(job[2])) for job in jobs]):
+            with locked(folders[i]):
+                runs.unpack(files, folders[i])
+            yield i, json.loads(files["summary.json"])
+
+
+def _in_words(summary: runs.Summary, seed: int, env: str) -> str:
+    text = f"{summary['algorithm']}, seed {seed}, after {summary['steps']:,} steps "
+    text += f"({summary['loop']} loop, {summary['device']}): "
+    if not summary["eval_episodes"]:
+        return text + "not scored, for lack of --eval-env"
+    text += f"{summary['eval_mean']:.1f} ± {summary['eval_std']:.1f} "
+    text += f"over {summary['eval_episodes']} episodes of {env}"
+    text += f", {summary['eval_capped']} of them cut short" * bool(summary["eval_capped"])
+    return text + "".join(f", {key} {x:.3g}" for key, x in summary["eval_info"].items())
+
+
+def _draw(folders: Sequence[Path], name: str, path: Path) -> None:
+    """The seeds' learning curves. The runs are whole without them, so a failure only warns."""
+    histories = [History() for _ in folders]
+    for history, folder in zip(histories, folders, strict=True):
+        history.rows = read_metrics(folder / "metrics.csv")
+    losses = [x for x in histories[0].columns if x.endswith("loss")]
+    shown = [x for x in ("episode_return", "eval_mean", *losses) if x in histories[0]]
+    try:
+        save_curves(Comparison({}, {name: histories}, ""), [*shown, "episode_return"][0], path)
+        print(f"Saved the curves in {path}")
+    except (ImportError, ValueError) as error:
+        warnings.warn(f"There is no figure. {error}", stacklevel=1)
 
 
 def _parser() -> Parser:
@@ -98,14 +143,24 @@ def _parser() -> Parser:
     add("--steps", metavar="N", help="env steps in all; default: the preset's, or 100k")
     add("--out", metavar="DIR", type=Path, help="the run's folder; default: a new one in runs/")
     add("--resume", action="store_true", help="continue the run in --out, or start it")
-    add("--seeds", metavar="N", help="this many runs from --seed up, each in DIR/seed-S")
+    add(
+        "--seeds",
+        metavar="N",
+        help="this many runs from --seed up, in DIR/seed-S, and DIR/curves.png",
+    )
     add("--ray", metavar="ADDRESS", help="run on this Ray cluster; local starts one")
     add("--checkpoint-every", metavar="N", help="env steps between checkpoints")
     add("--log-every", metavar="N", help="env steps between rows of metrics.csv")
     add("--tensorboard", action="store_true", help="also log to DIR/tensorboard")
-    add("--eval-episodes", metavar="N", default=100, help="of the last evaluation; default: 100")
+    add("--eval-episodes", metavar="N", help="of the last evaluation; default: 100")
     add(
         "--eval-every", metavar="N", help="env steps between evaluations; the best goes to DIR/best"
+    )
+    add("--eval-env", metavar="ENV", help="where to evaluate; default: the training env")
+    add(
+        "--eval-env-kwargs",
+        metavar="ARGS",
+        help="its arguments; with no --eval-env, over the run's",
     )
     add("--stop-at", metavar="SCORE", type=float, help="stop when one of those reaches it")
     add("--patience", metavar="N", help="stop after this many of those with no new best")

@@ -23,8 +23,7 @@ def main(argv: Sequence[str]) -> None:
     add("--ray", metavar="ADDRESS", help="run on this Ray cluster; local starts one")
     add("--no-cache", action="store_true", help="keep no compiled programs in the cache folder")
     args, config = parser.read(argv)
-    given = config.pop("steps", None)
-    config["total_steps"] = args.steps or given or config.get("total_steps") or DEFAULT_STEPS
+    config["total_steps"] = args.steps or config.get("total_steps") or DEFAULT_STEPS
     name = re.sub(r"[^\w.-]", "_", f"tune-{str(config['algorithm']).lower()}-{config['env']}")
     out = args.out or Path("runs", name)
     if not args.no_cache:

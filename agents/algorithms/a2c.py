@@ -1,0 +1,37 @@
+"""A2C: the synchronous advantage actor-critic (Mnih et al. 2016)."""
+
+from dataclasses import dataclass
+
+from agents import ActorCriticAgent, Declaration, Float, option
+from symgraph.nn import optimizers
+
+
+class A2C(ActorCriticAgent):
+    """Minimises −mean(log π · A) + c · mean(G − V)² − β H on each whole rollout."""
+
+    @dataclass(frozen=True, kw_only=True)
+    class Config(ActorCriticAgent.Config):
+        learning_rate: Float = 7e-4
+        n_steps: int = 5
+        gae_lambda: Float = 1.0
+        normalize_advantage: bool = False
+        n_epochs: int = option(1, "Updates on each rollout.", low=1, high=2**20)
+        whole_episodes: bool = option(False, "Wait for each episode's end: Monte Carlo returns.")
+        use_rms_prop: bool = option(True, "RMSProp; else Adam.", only_with={"optimizer": None})
+        rms_prop_eps: Float = option(
+            1e-5, "RMSProp's ε.", low=0, only_with={"use_rms_prop": True, "optimizer": None}
+        )
+
+    config: Config
+
+    def declare(self, g: Declaration) -> None:
+        super().declare(g)
+        g["policy_loss"] = -g.mean(g["log_prob"] * g["advantage"])
+        g["value_loss"] = g.mean((g["returns"] - g["value"]) ** 2)
+        if self.config.use_rms_prop:
+            optimizer = g.optimizer(
+                optimizers.RMSProp, decay=0.99, epsilon=g.option("rms_prop_eps")
+            )
+        else:
+            optimizer = g.optimizer(optimizers.Adam, epsilon=1e-5)
+        self.minimize_losses(g, optimizer)

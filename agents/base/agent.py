@@ -1,0 +1,433 @@
+"""The base class of agents: everything that a user does with one."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import dataclasses
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+import symgraph as sg
+from agents.declare import auxiliary, picture
+from agents.declare.declaration import Declaration
+from agents.envs.resolve import id_of, resolve, resolve_other
+from agents.fit.arguments import Arguments
+from agents.fit.trainee import Slot, Trainee
+from agents.fit.trainer import train
+from agents.fit.writers import Writer
+from agents.learn.learners import Learner
+from agents.options import catalogue
+from agents.options.config import Config as AgentConfig
+from agents.options.option import check_names, count
+from agents.options.porting import PORTING
+from agents.options.presets import find_preset, over_preset
+from agents.run import calls, cloning
+from agents.run.evaluation import Evaluation, evaluate, record
+from agents.run.history import History
+from agents.run.member import Member
+from agents.run.policy import Policy
+from agents.run.session import Session
+from agents.store import checkpoint, snapshot
+from agents.store.group import Saved
+from agents.store.recipe import building, recipe
+
+
+class Field(NamedTuple):
+    """One array of a batch. The first entry of `shape` is None, for the rows."""
+
+    shape: tuple[int | None, ...]
+    dtype: np.dtype[Any]
+
+
+class Agent:
+    """An algorithm on an env. A new one subclasses `OnPolicyAgent` or `OffPolicyAgent`.
+
+    Args:
+        env: A Gymnasium id, a function that makes an env, an Env, a VectorEnv or a JaxEnv; or
+            for an off-policy agent a Dataset.
+        seed: Decides the weights, all draws, and the envs' seeds.
+        preset: Start from the tuned options for this env id.
+        options: The fields of the algorithm's `Config`.
+
+    Attributes:
+        config: The options, frozen.
+        loop: "host", "compiled" or "recorded".
+        device: "cpu" or "gpu".
+    """
+
+    Config: TypeAlias = AgentConfig
+    config: Config
+    # For tuning: a pair is a range on a log scale, and a list holds the choices.
+    search_space: ClassVar[Mapping[str, Any]] = {
+        "learning_rate": (3e-5, 1e-2),
+        "gamma": [0.9, 0.95, 0.98, 0.99, 0.995],
+    }
+
+    _own_loop: bool  # whether the user has set `steps`
+
+    def __init_subclass__(cls) -> None:
+        catalogue.enrol(cls)
+
+    def __new__(cls, *args: Any, **options: Any) -> Self:
+        # Here, because Python would first object to the env in the place of the seed.
+        if args and isinstance(args[0], str) and args[0].endswith("Policy"):
+            raise ValueError(f"There is no {args[0]!r} here. {PORTING['policy']}")
+        return super().__new__(cls)
+
+    def __init__(self, env: Any, seed: int = 0, *, preset: bool = False, **options: Any) -> None:
+        name = type(self).__name__
+        check_names(self.Config, options, name)
+        if preset:
+            env_id = id_of(env)
+            if (tuned := find_preset(type(self), env_id)) is None:
+                raise ValueError(f"{name} has no preset for {env_id or env}.")
+            options = over_preset(self.Config, tuned, options)
+        settings = self.Config(**options)
+        source = resolve(
+            env,
+            limit=settings.max_episode_steps,
+            kwargs=settings.env_kwargs,
+            masked=settings.action_mask,
+        )
+        if source.fixed_count is not None:
+            if options.get("n_envs") is not None and settings.n_envs != source.fixed_count:
+                raise ValueError(
+                    f"n_envs is {settings.n_envs}, and the env given is {source.fixed_count}. To "
+                    f"get copies, pass an id or a function."
+                )
+            settings = dataclasses.replace(settings, n_envs=source.fixed_count)
+        self.config = settings
+        self.seed = count("seed", seed, least=0)
+        self.observation_space: Any = source.observation_space
+        self.action_space: Any = source.action_space
+        self._open(Session(type(self), source, Member(self.seed, settings), self._declare))
+        self.loop, self.device = self._session.loop_name, self._session.devices[0].platform
+
+    def declare(self, g: Declaration) -> None:
+        """Write the algorithm: its networks, how it acts, and what it minimises."""
+        raise NotImplementedError(f"{type(self).__name__} must write declare(self, g).")
+
+    def make_learner(self, g: Declaration) -> Learner:
+        """Say how a round becomes updates, with one of `agents.learners`. It follows `declare`."""
+        raise NotImplementedError("Subclass agents.OnPolicyAgent or agents.OffPolicyAgent.")
+
+    @property
+    def graph(self) -> sg.Graph:
+        """The Graph that holds its Variables, the targets' and optimizers' too."""
+        return self._session.derived.graph
+
+    @property
+    def steps(self) -> int:
+        """The env steps so far, or on a Dataset the updates. Set it to move the schedules."""
+        return self._session.steps
+
+    @steps.setter
+    def steps(self, steps: int) -> None:
+        if not self._own_loop:
+            self._session.check_total()
+            self._own_loop = True
+        self._session.spec.clock.set(count("steps", steps, least=0))
+
+    @property
+    def history(self) -> History:
+        """The metrics since it was built, loaded or reset."""
+        return self._session.members[0].record.history
+
+    @property
+    def compilations(self) -> int:
+        """How many programs XLA has compiled for it."""
+        return self._session.executor.compilations
+
+    @property
+    def batch_spec(self) -> dict[str, Field]:
+        """The arrays that `train` takes. Those of nested spaces have names like `obs.position`."""
+        return {name: Field(x.shape, x.dtype) for name, x in self._session.program.fields.items()}
+
+    def edit(self) -> contextlib.AbstractContextManager[Declaration]:
+        """Change the graph in a `with` block. If anything in it fails, nothing changes."""
+        return self._session.edit()
+
+    def fit(
+        self,
+        steps: int | None = None,
+        *,
+        episodes: int | None = None,
+        progress: bool = True,
+        callback: Callable[[Self, dict[str, float]], Any] | None = None,
+        run_dir: str | os.PathLike[str] | None = None,
+        log_every: int | None = None,
+        checkpoint_every: int | None = None,
+        eval_every: int | None = None,
+        eval_episodes: int = 10,
+        eval_env: Any = None,
+        eval_env_kwargs: Mapping[str, Any] | None = None,
+        stop_at: float | None = None,
+        patience: int | None = None,
+        writers: Sequence[Writer] = (),
+    ) -> History:
+        """Train on from where the last call stopped. After Ctrl-C the agent is still usable.
+
+        Args:
+            steps: Env steps, rounded up to whole rounds. By default what is left of `total_steps`.
+                On a Dataset, these and all other steps are updates.
+            episodes: Train until this many more episodes have ended, instead.
+            progress: Show the loop, the device and the progress on standard error.
+            callback: Called as `callback(agent, metrics)` with each row. False stops the run.
+            run_dir: A folder for `config.json`, `metrics.csv` and `checkpoint/`.
+            log_every: Env steps between rows; by default a hundredth of `steps`, at least 1,000.
+            checkpoint_every: Env steps between checkpoints, beside those at the start, at the
+                end, and every few minutes.
+            eval_every: Env steps between evaluations of `eval_episodes`. They add `eval_mean` to
+                the row, and keep the best agent in `run_dir`'s `best/`.
+            eval_env, eval_env_kwargs: The `env` and `env_kwargs` of those evaluations.
+            stop_at: Stop when an evaluation reaches this score.
+            patience: Stop after this many evaluations with no new best.
+            writers: Each gets every row, as `agents.TensorBoard` does.
+        """
+        train(_Lone(self), Arguments.of(locals()))
+        return self.history
+
+    def partial_fit(self, fraction: float, **options: Any) -> History:
+        """`fit` for this share of `total_steps`, or for what is left of them."""
+        if (total := self._session.total_steps) is None or not 0 < fraction <= 1:
+            raise ValueError(
+                f"partial_fit needs total_steps, and a fraction above 0 and at most 1; got {total} "
+                f"and {fraction}."
+            )
+        return self.fit(max(min(round(fraction * total), total - self.steps), 0), **options)
+
+    def imitate(
+        self,
+        demonstrations: Any,
+        updates: int = 1000,
+        *,
+        batch_size: int = 256,
+        learning_rate: float = 1e-3,
+    ) -> float:
+        """Fit the policy to recorded actions with Adam, and return the last loss.
+
+        `demonstrations` is a file or a dict of its arrays; `obs` and `action` suffice.
+        """
+        sizes = count("updates", updates), count("batch_size", batch_size)
+        return cloning.imitate(self._session, demonstrations, *sizes, learning_rate)
+
+    def evaluate(
+        self,
+        episodes: int = 100,
+        env: Any = None,
+        seed: int = 0,
+        deterministic: bool = True,
+        *,
+        env_kwargs: Mapping[str, Any] | None = None,
+    ) -> Evaluation:
+        """Play whole episodes on `env`, by default on new copies of the real training env.
+
+        `env_kwargs` go to `gymnasium.make`; with no `env`, over those of the training env. It
+        changes no training state.
+        """
+        episodes, seed = count("episodes", episodes), count("seed", seed, least=0)
+        source = resolve_other(self._session.source, env, env_kwargs)
+        return evaluate(self._session, source, episodes, seed, deterministic=deterministic)
+
+    def record(
+        self, episodes: int = 10, *, env: Any = None, seed: int = 0, deterministic: bool = True
+    ) -> dict[str, np.ndarray]:
+        """Play whole episodes as `evaluate` does, and return them as demonstrations."""
+        episodes, seed = count("episodes", episodes), count("seed", seed, least=0)
+        source = resolve_other(self._session.source, env)
+        return record(self._session, source, episodes, seed, deterministic=deterministic)
+
+    def act(
+        self,
+        obs: Any,
+        deterministic: bool = False,
+        *,
+        extras: bool = False,
+        state: Any = None,
+        episode_start: Any = False,
+        action_mask: Any = None,
+    ) -> Any:
+        """The action for one observation, or actions for a batch, ready for the env.
+
+        Args:
+            obs: As the env gives it.
+            deterministic: Act without exploring.
+            extras: Return `(action, extras)`. They hold the fields of `batch_spec` that acting
+                makes, the unclipped `action` among them, and for an agent with memory its `state`.
+            state: The memory from an earlier call's extras. By default that of the last call.
+            episode_start: For which rows an episode starts, so that their memory is cleared.
+            action_mask: `info["action_mask"]`, if the env gives its mask there.
+        """
+        found = self._policy.act(
+            obs, state, episode_start, action_mask, deterministic=bool(deterministic)
+        )
+        return found if extras else found[0]
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = False,
+    ) -> tuple[Any, Any]:
+        """`(action, state)`, as Stable-Baselines3's tools call it.
+
+        With no state, episodes start.
+        """
+        start = True if state is None else False if episode_start is None else episode_start
+        action, extras = self.act(
+            observation, deterministic, extras=True, state=state, episode_start=start
+        )
+        return action, extras.get("state")
+
+    def train(self, batch: Mapping[str, Any]) -> dict[str, float]:
+        """Make one update on the arrays that `batch_spec` lists, and return its metrics.
+
+        For an on-policy agent that is all epochs on one rollout, whose rows are in time order with
+        the `n_envs` envs side by side. Each new number of rows compiles once.
+        """
+        return calls.train(self._session, batch)
+
+    def update_target(self, tau: float | None = None) -> None:
+        """Move the target copies by `tau`, by default the option: 0 changes nothing, 1 copies."""
+        if tau is not None and not 0 <= tau <= 1:
+            raise ValueError(f"tau must be from 0 to 1, not {tau}.")
+        calls.update_target(self._session, tau)
+
+    def read(
+        self, name: str, batch: Mapping[str, Any] | None = None, *, debug: bool = False
+    ) -> Any:
+        """The value of a named tensor, on those fields of `batch` that it needs.
+
+        With `debug` it runs node by node, and raises `sg.NaNError` at the first NaN.
+        """
+        return calls.read(self._session, name, batch or {}, debug=debug)
+
+    def value(self, obs: Any, *, state: Any = None) -> Any:
+        """V of one observation or of a batch. With no `state`, any memory is an episode's first."""
+        return calls.read_rows(self._session, "value", state, obs=obs)
+
+    def q_values(self, obs: Any, action: Any = None, *, state: Any = None) -> Any:
+        """Q, as `value` gives V: for each action, or for the given ones."""
+        if action is None:
+            return calls.read_rows(self._session, "q", state, obs=obs)
+        return calls.read_rows(self._session, "q_taken", state, obs=obs, action=action)
+
+    def summary(self) -> str:
+        """The named tensors, and the trainable Variables by scope, as text."""
+        weights = [v for v in self._session.state.variables.values() if v.trainable]
+        return picture.summary(self._session.spec, self._session.title, weights)
+
+    def draw(self, *, depth: int = 1) -> sg.Drawing:
+        """The named tensors and the networks between them. Scopes close at `depth`."""
+        return picture.draw(self._session.spec, self._session.title, depth)
+
+    @classmethod
+    def sample_parameters(cls, trial: Any) -> dict[str, Any]:
+        """Options for an Optuna trial, from `search_space`."""
+        return {
+            name: trial.suggest_float(name, *space, log=True)
+            if isinstance(space, tuple)
+            else trial.suggest_categorical(name, space)
+            for name, space in cls.search_space.items()
+            if name not in cls.Config.fixed
+        }
+
+    def reset(self) -> None:
+        """Start over, as if just built and edited."""
+        self._session.reset(Member(self.seed, self.config))
+        self._open(self._session)
+
+    def close(self) -> None:
+        """Close the envs and workers that it started. A later `fit` starts new ones."""
+        self._session.close()
+
+    def save(self, path: str | os.PathLike[str], *, replay: bool = True) -> None:
+        """Write a checkpoint folder, atomically. `replay=False` leaves the buffer out."""
+        checkpoint.write(Path(path), *snapshot.take(self._session, 0, replay=replay))
+
+    def restore(self, path: str | os.PathLike[str]) -> None:
+        """Take on a checkpoint's state. The agent must have its networks and edits."""
+        snapshot.prepare(self._session, [Saved.at(path)])()
+        self._open(self._session)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], env: Any = None, **options: Any) -> Self:
+        """`agents.load`, for a checkpoint of this class."""
+        return load_agent(path, env, cls, options)
+
+    def _declare(self, g: Declaration) -> Learner:
+        self.declare(g)
+        auxiliary.apply_options(g)
+        learner = self.make_learner(g)
+        auxiliary.warn_of_idle_options(g)
+        return learner
+
+    def _open(self, session: Session) -> None:
+        self._session, self._policy, self._own_loop = session, Policy(session), False
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """An independent agent in the same state. In the host loop it starts new episodes."""
+        twin = member_of(self, 0, memo)
+        twin._policy.memory = copy.deepcopy(self._policy.memory)
+        return twin
+
+    if not TYPE_CHECKING:  # type checkers would take any name for an attribute
+
+        def __getattr__(self, name: str) -> Any:
+            if name in PORTING and name != "policy":
+                raise AttributeError(f"{type(self).__name__} has no {name!r}. {PORTING[name]}")
+            return object.__getattribute__(self, name)
+
+    def __repr__(self) -> str:
+        name = self._session.source.name
+        return f"{type(self).__name__}({name!r}, seed={self.seed}, steps={self.steps})"
+
+
+class _Lone(Trainee):
+    """It goes through the agent's own `evaluate` and `save`, which a subclass may extend."""
+
+    def __init__(self, agent: Agent) -> None:
+        super().__init__(agent, [Slot(session_of(agent), 0, "")])
+
+    def arranged(self, items: list[Any]) -> Any:
+        return items[0]
+
+    def evaluate(self, episodes: int, env: Any) -> list[Evaluation | None]:
+        return [self.holder.evaluate(episodes, *[env] * (env is not None))]
+
+    def save_member(self, slot: Slot, folder: Path) -> None:
+        self.holder.save(folder)
+
+    def save(self, root: Path, *, replay: bool = True, in_run: bool = False) -> None:
+        self.holder.save(root / "checkpoint")
+
+
+def session_of(agent: Agent) -> Session:
+    """What runs an agent, for the library's other modules."""
+    return agent._session
+
+
+def member_of(agent: Agent, index: int, memo: dict[int, Any]) -> Any:
+    """A copy of `agent` that is one member of its Session, by itself."""
+    twin = copy.copy(agent)
+    twin._open(session := agent._session.copy_of(index, memo))
+    twin.seed, twin.config = session.members[0].seed, session.members[0].config
+    return twin
+
+
+def load_agent(
+    path: str | os.PathLike[str], env: Any, algorithm: Any, options: dict[str, Any]
+) -> Any:
+    """See `agents.load`."""
+    saved = Saved.at(path)
+    made = recipe(saved, env, algorithm, options)
+    with building(saved, made.env):
+        agent = made.algorithm(made.env, made.seed, **made.options)
+    agent.restore(saved.folder)
+    return agent

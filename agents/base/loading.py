@@ -1,0 +1,30 @@
+"""`agents.load`: giving back whatever was saved."""
+
+import os
+from typing import Any
+
+from agents.base.agent import load_agent
+from agents.base.population import load_population
+from agents.base.team import load_team
+from agents.store import checkpoint, group
+
+
+def load(
+    path: str | os.PathLike[str], env: Any = None, *, algorithm: Any = None, **options: Any
+) -> Any:
+    """The agent, Population or Team in a checkpoint or run folder. No code from the folder runs.
+
+    Args:
+        path: The folder.
+        env: An env with the same spaces; for a Team, the function that makes it. By default the
+            saved id, if that is registered; otherwise the agent can act, and needs `env` to train
+            or evaluate.
+        algorithm: The class, or `"module:Class"`, if its module is not imported yet.
+        options: Options to change, such as `n_envs` or `learning_rate`, and any that were code.
+    """
+    if checkpoint.find(path) is not None:
+        return load_agent(path, env, algorithm, options)
+    about, saved = group.read(path)
+    if about["kind"] == "Team":
+        return load_team(path, about, saved, env, algorithm, options)
+    return load_population(path, saved, env, algorithm, options)

@@ -1,0 +1,102 @@
+"""The base of algorithms that learn from replay."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any, ClassVar, TypeAlias
+
+import symgraph.tensor as T
+from agents import parts
+from agents.base.agent import session_of
+from agents.base.networks import Networked
+from agents.declare.declaration import Declaration, spec_of
+from agents.envs.demonstrations import read_demonstrations
+from agents.learn import learners, samplers
+from agents.options.config import OffPolicyConfig
+from agents.options.option import count, refuse_unless
+from agents.run import recorded
+
+
+class OffPolicyAgent(Networked):
+    """Stores transitions in a replay buffer, and learns from samples of it.
+
+    Target copies move by `tau` after each update, unless that left out a network which acts or has
+    a target; or, if its Config has `target_update_interval`, once in that many env steps.
+    """
+
+    Config: TypeAlias = OffPolicyConfig
+    config: Config
+    search_space: ClassVar[Mapping[str, Any]] = {
+        **Networked.search_space,
+        "batch_size": [32, 64, 128, 256],
+        "n_steps": [1, 3, 5],
+    }
+
+    def td_target(self, g: Declaration, next_value: T.Tensor) -> T.Tensor:
+        """r + γ (1 − d) `next_value`, or the n-step or λ-return that the options ask for.
+
+        `next_value` is `(batch,)`, or `(batch, n)` for n targets to a row.
+        """
+        reward, terminated, truncated = (
+            g[name][:, None] if next_value.ndim == 2 else g[name]
+            for name in ("reward", "terminated", "truncated")
+        )
+        gamma, trace = g.option("gamma"), g.option("td_lambda")
+        if self.config.window == 1:
+            return g.fixed(parts.td_target(reward, next_value, terminated, gamma))
+        rows, trace = (reward, next_value, terminated, truncated), 1.0 if trace is None else trace
+        return g.fixed(g.over_time(parts.lambda_returns, *rows, gamma=gamma, trace=trace))
+
+    def make_sampler(self, g: Declaration) -> samplers.Sampler:
+        """The sampler that the options describe. A subclass may wrap it, or give another."""
+        config, spec = self.config, spec_of(g)
+        windowed = spec.fields.is_over_time(spec.body.objectives)
+        refuse_unless(config, windowed, "targets from self.td_target", "td_lambda", "n_steps")
+        sampler: samplers.Sampler = samplers.Uniform()
+        if config.prioritized:
+            settings = {x: g.option(f"prioritized_{x}") for x in ("alpha", "beta", "eps")}
+            sampler = samplers.Prioritized(sampler, **settings)
+        if config.window > 1:
+            sampler = samplers.NStep(sampler, config.window)
+        if config.sampler is not None and not isinstance(
+            sampler := config.sampler(sampler), samplers.Sampler
+        ):
+            raise ValueError(f"sampler takes a subclass of agents.Sampler, and gave {sampler!r}.")
+        if config.hindsight is not None:
+            how = {"n_sampled_goal": config.n_sampled_goal, "info_keys": config.hindsight_info}
+            sampler = samplers.Hindsight(sampler, g, strategy=config.hindsight, **how)  # type: ignore[arg-type]
+        return sampler
+
+    def make_learner(self, g: Declaration) -> learners.Learner:
+        config = self.config
+        return learners.Replayed(
+            sampler=self.make_sampler(g),
+            buffer_size=config.buffer_size,
+            batch_size=config.batch_size,
+            train_freq=config.train_freq,
+            gradient_steps=config.gradient_steps,
+            learning_starts=config.learning_starts,
+            tau=g.option("tau"),
+            target_update_interval=config.target_update_interval,
+        )
+
+    def add_transitions(self, transitions: Any) -> None:
+        """Put recorded transitions into replay: a demonstration file, or a dict of its arrays."""
+        if (session := session_of(self)).source.recording is not None:
+            raise ValueError("This agent's replay holds its Dataset. Make one with all the rows.")
+        recorded.add_transitions(session, read_demonstrations(transitions), track=True)
+
+    def update(self, updates: int) -> dict[str, float]:
+        """Learn from replay with no env steps, and return the mean metrics.
+
+        `steps`, the schedules and the history stand still. To move them, `fit` on a Dataset.
+        """
+        session, updates = session_of(self), count("updates", updates)
+        if session.source.recording is not None:
+            recorded.load_dataset(session)
+        if session.cached("scheduled", lambda program: program.learns_by_schedule()):
+            warnings.warn(
+                "update makes no steps, so schedules stay where they are and no history is kept. "
+                "For both, pass an agents.Dataset as the env, and call fit.",
+                stacklevel=2,
+            )
+        return recorded.update(session, updates)

@@ -1,0 +1,227 @@
+"""Many seeds, or many settings, of one algorithm in one vectorised program."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Generic, Self, TypeVar
+
+import numpy as np
+
+from agents.base.agent import Agent, member_of, session_of
+from agents.declare.declaration import Declaration
+from agents.envs.resolve import resolve_other
+from agents.fit.arguments import Arguments
+from agents.fit.trainee import Slot, Trainee
+from agents.fit.trainer import train
+from agents.fit.writers import Writer
+from agents.options.option import count, describe
+from agents.parts.schedules import Schedule
+from agents.run.evaluation import Evaluation
+from agents.run.history import History
+from agents.run.member import Member
+from agents.store.checkpoint import CheckpointError
+from agents.store.group import Saved
+from agents.store.recipe import building, recipe
+
+_Agent = TypeVar("_Agent", bound=Agent)
+
+
+class Population(Generic[_Agent]):
+    """Agents that train together. Member i starts as `algorithm(env, seeds[i], **options)` does.
+
+    A float option may be a list with one value per member, at no further compilation. A member
+    that diverges is set aside with a warning, and the others go on.
+
+    Attributes:
+        seeds: The members' seeds.
+        loop, device: As for an agent.
+    """
+
+    def __init__(
+        self, algorithm: type[_Agent], env: Any, seeds: Iterable[int], **options: Any
+    ) -> None:
+        if not isinstance(seeds, Iterable) or not (seeds := list(seeds)):
+            raise ValueError("seeds must list at least one seed, as range(8) does.")
+        self.seeds = [count("A seed", seed, least=0) for seed in seeds]
+        floats = {
+            name for name, about in describe(algorithm.Config).items() if about.kinds[0] is float
+        }
+        varied = {
+            name: list(x)
+            for name, x in options.items()
+            if name in floats and isinstance(x, list | tuple | np.ndarray)
+        }
+        for name, values in varied.items():
+            if len(values) != len(self.seeds):
+                raise ValueError(f"{name} has {len(values)} values for {len(self.seeds)} seeds.")
+        self._template = algorithm(
+            env, self.seeds[0], **options | {name: x[0] for name, x in varied.items()}
+        )
+        self._session = session_of(self._template)
+        if self._session.source.instance is not None:
+            raise ValueError(
+                "Each member needs envs of its own, so pass an id or a function, not an instance."
+            )
+        configs = [
+            dataclasses.replace(self._template.config, **{name: x[i] for name, x in varied.items()})
+            for i in range(len(self.seeds))
+        ]
+        for name in varied:
+            if len({_form(vars(config)[name]) for config in configs}) > 1:
+                raise ValueError(
+                    f"The members' {name} must be all numbers, or all schedules of one kind."
+                )
+        self.loop, self.device = self._template.loop, self._template.device
+        self._session.populate(list(map(Member, self.seeds, configs)))
+
+    @property
+    def steps(self) -> int:
+        """The steps of each member so far."""
+        return self._session.steps
+
+    @property
+    def compilations(self) -> int:
+        """How many programs were traced for it."""
+        return self._template.compilations
+
+    @property
+    def histories(self) -> list[History]:
+        """Each member's metrics."""
+        return [member.record.history for member in self._session.members]
+
+    @property
+    def diverged(self) -> dict[int, str]:
+        """For each member that has diverged, by index, what was not finite."""
+        causes = (member.record.diverged for member in self._session.members)
+        return {i: cause for i, cause in enumerate(causes) if cause}
+
+    def fit(
+        self,
+        steps: int | None = None,
+        *,
+        episodes: int | None = None,
+        progress: bool = True,
+        callback: Callable[[Self, list[dict[str, float]]], Any] | None = None,
+        run_dir: str | os.PathLike[str] | None = None,
+        log_every: int | None = None,
+        checkpoint_every: int | None = None,
+        eval_every: int | None = None,
+        eval_episodes: int = 10,
+        eval_env: Any = None,
+        eval_env_kwargs: Mapping[str, Any] | None = None,
+        stop_at: float | None = None,
+        patience: int | None = None,
+        writers: Sequence[Writer] = (),
+    ) -> list[History]:
+        """Train each member as `Agent.fit` does, and return their histories.
+
+        `callback(population, rows)` gets a row for each member. `run_dir` holds a run's folder for
+        each: `seed-0/`, `seed-1/` and so on. All train until each has ended its `episodes`, or has
+        met `stop_at` or `patience`.
+        """
+        train(_Members(self), Arguments.of(locals()))
+        return self.histories
+
+    def evaluate(
+        self,
+        episodes: int = 100,
+        env: Any = None,
+        seed: int = 0,
+        deterministic: bool = True,
+        *,
+        env_kwargs: Mapping[str, Any] | None = None,
+    ) -> list[Evaluation]:
+        """Each member's `Agent.evaluate`. That of a diverged member has the return NaN."""
+        env = resolve_other(self._session.source, env, env_kwargs) if env_kwargs else env
+        found = [Evaluation(np.array([np.nan]), np.array([0]))] * len(self)
+        for i in sorted(set(range(len(self))) - set(self.diverged)):
+            self._session.show(i, replay=False)
+            found[i] = self._template.evaluate(episodes, env, seed, deterministic)
+        return found
+
+    def edit(self) -> contextlib.AbstractContextManager[Declaration]:
+        """Edit all members, as `Agent.edit` edits one. New Variables follow each member's seed."""
+        return self._template.edit()
+
+    def save(self, path: str | os.PathLike[str], *, replay: bool = True) -> None:
+        """Write each member's checkpoint to `seed-S/` in `path`: all of them, or none."""
+        _Members(self).save(Path(path), replay=replay)
+
+    def restore(self, path: str | os.PathLike[str]) -> None:
+        """Take on what `save` or a run wrote, for the same seeds: all of it, or none."""
+        _Members(self).restore(path)
+
+    def close(self) -> None:
+        """Close the envs and workers that it started."""
+        self._template.close()
+
+    def __len__(self) -> int:
+        return len(self.seeds)
+
+    def __iter__(self) -> Iterator[_Agent]:
+        return (self[i] for i in range(len(self)))
+
+    def __getitem__(self, index: int) -> _Agent:
+        """A copy of one member as it is now: an ordinary agent."""
+        return member_of(self._template, range(len(self))[index], {})
+
+
+class _Members(Trainee):
+    holder: Population[Any]
+
+    def __init__(self, population: Population[Any]) -> None:
+        names = folder_names(population.seeds)
+        super().__init__(population, [Slot(population._session, *x) for x in enumerate(names)])
+
+    def evaluate(self, episodes: int, env: Any) -> list[Evaluation | None]:
+        scores = zip(self.slots, self.holder.evaluate(episodes, env), strict=True)
+        return [None if slot.record.diverged else score for slot, score in scores]
+
+    def evaluate_shown(self, slot: Slot, episodes: int, env: Any) -> Evaluation:
+        return self.holder._template.evaluate(episodes, env)
+
+    def about(self) -> dict[str, Any]:
+        return {"kind": "Population"}
+
+
+def folder_names(seeds: Iterable[int]) -> list[str]:
+    """`seed-3` for each seed, and `seed-3.2` where it comes a second time."""
+    seen, names = Counter[int](), []
+    for seed in seeds:
+        seen[seed] += 1
+        names.append(f"seed-{seed}" + f".{seen[seed]}" * (seen[seed] > 1))
+    return names
+
+
+def load_population(
+    path: str | os.PathLike[str],
+    saved: list[Saved],
+    env: Any,
+    algorithm: Any,
+    options: dict[str, Any],
+) -> Population[Any]:
+    """See `agents.load`."""
+    made = [recipe(x, env, algorithm, options) for x in saved]
+    first, varied = made[0], {}
+    for name, about in describe(first.algorithm.Config).items():
+        values = [x.options.get(name, about.default) for x in made]
+        if name not in options and any(x != values[0] for x in values):
+            if about.kinds[0] is not float:
+                raise CheckpointError(f"The runs in {path} differ in {name}. Load each by itself.")
+            varied[name] = values
+    with building(saved[0], first.env):
+        population = Population(
+            first.algorithm, first.env, [x.seed for x in made], **first.options | varied
+        )
+    population.restore(path)
+    return population
+
+
+def _form(value: Any) -> Any:
+    """What must agree between members for one graph to serve them all."""
+    return value.form() if isinstance(value, Schedule) else type(value)

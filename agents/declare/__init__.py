@@ -1,0 +1,1 @@
+"""What an algorithm writes: `g`, and the Spec that comes of it."""

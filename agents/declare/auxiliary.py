@@ -1,0 +1,77 @@
+"""What options add to any algorithm's declaration: bonuses, and the next-action head."""
+
+import warnings
+
+import symgraph as sg
+import symgraph.tensor as T
+from agents import parts
+from agents.declare.declaration import Declaration, collect_updates, spec_of
+from agents.options.config import Config
+from agents.options.option import changed
+from agents.parts.novelty import VisitCounts, distillation_error
+from symgraph import nn
+
+
+def apply_options(g: Declaration) -> None:
+    """Add what the options ask for, after the algorithm's own `declare`."""
+    config = spec_of(g).config
+    collect_updates(g)
+    if config.bonus is not None:
+        _add_bonus(g, config)
+    if config.next_action_coef is not None:
+        _add_next_action_head(g)
+    collect_updates(g)
+
+
+def warn_of_idle_options(g: Declaration) -> None:
+    """Only a warning, because a preset or a checkpoint may have brought them."""
+    spec = spec_of(g)
+    idle = set(spec.settings) - spec.asked - {"tau"}  # `update_target` reads that one
+    if spec.own_networks and all(spec.own_networks):
+        idle |= {"net_arch", "leaf_arch", "activation"}
+    for name in changed(spec.config, idle):
+        warnings.warn(f"{name} has no effect: nothing in this agent reads it.", stacklevel=5)
+
+
+def _add_bonus(g: Declaration, config: Config) -> None:
+    """Learn from r + clip(scale · u, 0, max), where u says how new the transition is."""
+    with sg.Scope("bonus"):
+        if config.bonus == "count":
+            fields = spec_of(g).fields
+            values = [(x, fields[x.name("obs")]) for x in fields.seen.leaves]
+            values += [(x, fields[x.name("action")]) for x in fields.actions.leaves]
+            counts = VisitCounts(values, config.bonus_bins)
+            g.track(counts.updates, once=True)
+            novelty = counts.novelty
+        elif config.bonus == "rnd":
+            error = distillation_error(g["next_obs"])
+            g["rnd_error"], g["rnd_loss"] = error, g.mean(error)
+            # The error itself falls by orders of magnitude, which no one scale would suit.
+            novelty = g.fixed(error / (g["rnd_loss"] + 1e-20))
+            g.minimize(g["rnd_loss"], name="rnd")
+            g.watch("rnd_loss")
+        else:
+            novelty = g.info("exploration_bonus")
+    g["bonus"] = T.clip(g.option("bonus_scale") * novelty, 0, g.option("bonus_max"))
+    if g["reward"] not in sg.ancestors(spec_of(g).body.objectives):
+        raise ValueError("A bonus would have no effect, because this agent reads no reward.")
+    g.replace("reward", g["reward"] + g["bonus"])
+    g.watch("bonus")
+
+
+def _add_next_action_head(g: Declaration) -> None:
+    """Predict the next action from the features and this one, except at an episode's end."""
+    if any(leaf.is_box for leaf in spec_of(g).fields.actions.leaves):
+        raise ValueError(f"next_action_coef needs discrete actions, not {g.action_space}.")
+    actions = parts.Enumeration(g.action_space)
+    taken, going = actions.index(g["action"]), ~(g["terminated"] | g["truncated"])
+    following = g.fixed(g.over_time(lambda x: T.roll(x, -1, 0), taken))
+    known = g.fixed(g.over_time(lambda x: T.index_update(x, -1, False), going)) * g.weight
+    with sg.Scope("next_action"):
+        both = T.concatenate([g["features"], T.one_hot(taken, actions.n)], -1)
+        logits = nn.layers.Dense(T.tanh(nn.layers.Dense(both, 64)), actions.n)
+    count = T.maximum(known.sum(), 1e-8)
+    loss = (known * nn.losses.sparse_softmax_crossentropy_logits(following, logits)).sum() / count
+    g["next_action_logits"] = logits
+    g.add_loss("next_action_loss", loss, weight=g.option("next_action_coef"))
+    g.watch("next_action_accuracy", (known * (logits.argmax(-1) == following)).sum() / count)

@@ -1,0 +1,399 @@
+"""`g`: the named tensors of an agent, over one batch of transitions."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+
+import symgraph as sg
+import symgraph.tensor as T
+from agents.declare import markers
+from agents.declare.float_options import declare_options
+from agents.declare.spec import Body, Objective, Spec
+from agents.envs.demonstrations import as_fields, read_demonstrations
+from agents.envs.source import Source
+from agents.options.config import Config
+from agents.parts.counters import Clock
+from agents.parts.fields import Fields, Kind, by_row
+from agents.parts.schedules import Schedule
+from agents.parts.spaces import MASK, leaves_of
+from agents.parts.storage import check_room, row_bytes
+from symgraph.nn import optimizers
+
+# The metrics that the trainer writes itself.
+_TAKEN = (
+    "step episodes episode_return episode_length updates seconds steps_per_s eval_mean eval_std"
+)
+_OPTIMIZERS = {
+    "adam": optimizers.Adam,
+    "rmsprop": optimizers.RMSProp,
+    "sgd": optimizers.SGD,
+    "nesterov": optimizers.NesterovMomentum,
+}
+
+
+class EditError(ValueError):
+    """A replacement or an added loss would be wrong, or would have no effect."""
+
+
+class Declaration:
+    """What `Agent.declare` fills in, and `Agent.edit` changes.
+
+    `g[name]` reads a named tensor and `g[name] = x` names one. Each has one row per transition, or
+    is a scalar. `obs`, `action`, `reward`, `next_obs`, `terminated` and `truncated` are there from
+    the start. Observations are encoded for networks, and discrete actions count from 0.
+
+    Attributes:
+        observation_space, action_space: The env's spaces.
+        steps: The env steps so far.
+        progress: The share of `total_steps` that has passed.
+        warming_up: True while `fit` collects the first `learning_starts` steps.
+        deterministic: False in updates, and true elsewhere. Dropout and BatchNormalization obey it.
+        weight: Each row's weight in `mean`: its importance weight, or 0 if it only pads the batch.
+    """
+
+    def __init__(self, config: Config, source: Source) -> None:
+        clock = Clock()
+        settings, options = declare_options(config, clock)
+        spec = Spec(
+            config=config,
+            source=source,
+            fields=Fields(source.observation_space, source.inputs, source.action_space),
+            clock=clock,
+            settings=settings,
+            options=options,
+            warming_up=markers.FLAG(False),
+            deterministic=markers.FLAG(True),
+        )
+        sg.current_graph().deterministic = spec.deterministic
+        self._open(spec, editing=False)
+        for name in settings:
+            if isinstance(vars(config)[name], Schedule):
+                self.watch(name, options[name])
+
+    def _open(self, spec: Spec, *, editing: bool) -> None:
+        self.observation_space = spec.source.observation_space
+        self.action_space = spec.source.action_space
+        self.steps, self.progress = spec.clock.steps, spec.clock.progress
+        self.warming_up, self.deterministic = spec.warming_up, spec.deterministic
+        self.weight = spec.fields.weight
+        self._spec, self._editing, self._over = spec, editing, False
+        self._scope = sg.current_graph().scope_name
+        self._registered: set[T.Variable] = set()
+
+    @property
+    def _body(self) -> Body:
+        return self._spec.body
+
+    def __getitem__(self, name: str) -> Any:
+        return self._body.tensor(name)
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        if name in self:
+            raise ValueError(f"{name!r} is taken. To change what it stands for, use g.replace.")
+        for x in leaves_of(value):
+            if not isinstance(x, T.Tensor) or (x.ndim and x.shape[0] is not None):
+                raise ValueError(
+                    f"{name!r} must be a scalar tensor or have one row per transition, not {x!r}."
+                )
+            if x.op is not None and not any(x is y for y in leaves_of(self._body.named)):
+                x.name = name
+        self._change(named={**self._body.named, name: value})
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._body.named
+
+    def __iter__(self) -> Any:
+        return iter(self._body.named)
+
+    @property
+    def mask(self) -> T.Tensor | None:
+        """`g["action_mask"]`, the legal actions of each row; None if the env gives no mask."""
+        return self._body.named.get(MASK)
+
+    def option(self, name: str) -> Any:
+        """A float option's current value, as a tensor; None if the option is no number."""
+        if name not in self._spec.options:
+            raise KeyError(
+                f"There is no float option {name!r}. {sg.suggest(name, self._spec.options)}"
+            )
+        amend(self, asked=self._spec.asked | {name})
+        return self._spec.options[name]
+
+    def next(self, x: T.Tensor) -> T.Tensor:
+        """`x` at the next observation, with the next mask and memory."""
+        now, later = leaves_of(self["obs"]), leaves_of(self["next_obs"])
+        return markers.NEXT(x, *markers.paired(dict(zip(now, later, strict=True))))
+
+    def target(self, x: T.Tensor) -> T.Tensor:
+        """`x` from the target copies of all the trainable Variables that it reads."""
+        return markers.TARGET(x)
+
+    def copy(self, x: T.Tensor, mapping: Mapping[T.Tensor, T.Tensor]) -> T.Tensor:
+        """`x.clone(mapping)`, made after all edits so that they reach the copy too."""
+        x.clone(mapping)  # raises here, where the user's line is known, if the shapes do not fit
+        return markers.COPY(x, *markers.paired(mapping))
+
+    def on(self, x: T.Tensor, batch: Mapping[str, T.Tensor]) -> T.Tensor:
+        """`x` on other raw transitions, whose fields are named as in `agent.batch_spec`."""
+        return self.copy(x, {self._spec.fields[name]: value for name, value in batch.items()})
+
+    def observed(self, demonstrations: Any, steps: int) -> dict[str, np.ndarray]:
+        """The first `steps` observations of demonstrations, as fields for `on`; zeros for None."""
+        fields = self._spec.fields
+        fields = fields.only([*fields.seen.names("obs"), *fields.frames()])
+        if demonstrations is None:
+            check_room(steps * sum(map(row_bytes, fields.values())), "demonstration_steps")
+            return {name: np.zeros((steps, *x.shape[1:]), x.dtype) for name, x in fields.items()}
+        arrays = as_fields(read_demonstrations(demonstrations), fields)
+        return {name: x[:steps].copy() for name, x in arrays.items()}
+
+    def fixed(self, x: T.Tensor) -> T.Tensor:
+        """`x` as it was on the whole batch before the update began. No gradient passes it."""
+        return markers.FIXED(x)
+
+    def mean(self, x: T.Tensor) -> T.Tensor:
+        """The mean over the batch, with each row's `weight`."""
+        return self._spec.fields.mean(x)
+
+    def over_time(self, f: Callable[..., T.Tensor], *rows: T.Tensor, **options: Any) -> T.Tensor:
+        """`f(*rows, **options)`, with the rows arranged as (time, sequence) and back.
+
+        Minibatches are shuffled, so this belongs inside `fixed`.
+        """
+        return by_row(f(*map(self._spec.fields.by_time, rows), **options), rows[0])
+
+    def info(self, key: str, shape: Sequence[int] = (), dtype: Any = "float32") -> T.Tensor:
+        """`info[key]` from the env's step, stored with each transition."""
+        return markers.FIELD(self._field(Kind.INFO, key, shape, dtype))
+
+    def recorded(self, name: str, x: T.Tensor) -> T.Tensor:
+        """`x` as it was when the action was chosen. It may read `obs` and `action`."""
+        if Kind.RECORDED.field(name) in self._spec.fields:
+            raise ValueError(f"{name!r} is recorded already.")
+        self._change(recorded={**self._body.recorded, Kind.RECORDED.field(name): x})
+        return markers.FIELD(self._field(Kind.RECORDED, name, x.shape[1:], x.dtype))
+
+    def memory(
+        self,
+        name: str,
+        shape: Sequence[int],
+        step: Callable[[T.Tensor], T.Tensor],
+        *,
+        dtype: Any = "float32",
+    ) -> T.Tensor:
+        """State that each env carries from one action to the next, zero when an episode starts.
+
+        `step` maps the old state to the new one, which is returned. If it has trainable
+        Variables, an on-policy agent learns them through time.
+        """
+        if Kind.MEMORY.field(name) in self._spec.fields:
+            raise ValueError(f"There is a memory {name!r} already.")
+        new = step(old := self._field(Kind.MEMORY, name, shape, dtype))
+        if new.shape != old.shape:
+            raise ValueError(f"The memory {name!r} is {old.shape}, and its step gives {new.shape}.")
+        self._change(remembered={**self._body.remembered, Kind.MEMORY.field(name): new})
+        return new
+
+    def track(self, updates: Mapping[T.Variable, T.Tensor], *, once: bool = False) -> None:
+        """Update Variables from each round's new transitions, before learning from them.
+
+        With `once`, each transition must be seen exactly once, as for a count. An off-policy
+        agent's `train`, whose batches repeat them, is then refused.
+        """
+        self._change("track", before=(*self._body.before, *updates.items()))
+        amend(self, counts_steps=self._spec.counts_steps or once)
+
+    def act(self, *, explore: Any, exploit: Any) -> None:
+        """Declare the action while learning, and the one for `deterministic=True`."""
+        for action in (explore, exploit):
+            for leaf, x in zip(
+                self._spec.fields.actions.leaves,
+                self._spec.fields.actions.flatten(action),
+                strict=True,
+            ):
+                if x.shape != (None, *leaf.shape):
+                    raise ValueError(
+                        f"An action in {leaf.space} must be {(None, *leaf.shape)}, not {x.shape}."
+                    )
+        self._change("act", acting={"explore": explore, "exploit": exploit})
+
+    def optimizer(self, default: Callable[..., Any] = optimizers.Adam, **settings: Any) -> Any:
+        """The optimizer that the user chose, or else `default` with these settings."""
+        chosen = self._spec.config.optimizer
+        if chosen is None or (isinstance(chosen, str) and _OPTIMIZERS[chosen] is default):
+            return functools.partial(default, **settings)
+        if isinstance(chosen, str):
+            return _OPTIMIZERS[chosen]
+        if isinstance(chosen, type) and issubclass(chosen, optimizers.Optimizer):
+            return chosen
+        if not callable(chosen) and not isinstance(chosen, optax.GradientTransformation):
+            raise ValueError(f"optimizer: {chosen!r} is no name, Optimizer or optax optimizer.")
+
+        def from_optax(loss: T.Tensor, *, learning_rate: Any, **others: Any) -> Any:
+            rate = {"learning_rate": learning_rate} if callable(chosen) else {}
+            return optimizers.Optax(loss, chosen, **rate, **others)
+
+        return from_optax
+
+    def minimize(
+        self,
+        loss: T.Tensor,
+        *,
+        name: str = "main",
+        frozen: Any = None,
+        optimizer: Callable[..., Any] | None = None,
+        steps: int = 1,
+        every: int = 1,
+        once: bool = False,
+        **settings: Any,
+    ) -> None:
+        """Add an optimizer. One update runs them all, in the order in which they were added.
+
+        Args:
+            loss: A scalar. Each trainable Variable that a gradient leads to is trained.
+            name: The optimizer's scope, below `/optimizers/`.
+            frozen: Tensors whose Variables this optimizer leaves alone.
+            optimizer: Called as `optimizer(loss, params=..., **settings)`; by default
+                `g.optimizer()`.
+            steps: Its steps in one update.
+            every: It runs in one of this many updates.
+            once: It runs after the minibatches of a rollout, on all its rows.
+            settings: `learning_rate` defaults to the option `<name>_learning_rate` or else
+                `learning_rate`, and `clip_norm` to `max_grad_norm`.
+        """
+        if loss.ndim or any(name == other.name for other in self._body.objectives):
+            raise ValueError(f"minimize needs a scalar and a new name; got {loss.shape}, {name!r}.")
+        own_rate = self._spec.options.get(rate := f"{name}_learning_rate") is not None
+        if "learning_rate" not in settings:
+            settings["learning_rate"] = self.option(rate if own_rate else "learning_rate")
+        if "clip_norm" not in settings:
+            limited = "max_grad_norm" in self._spec.options
+            settings["clip_norm"] = self.option("max_grad_norm") if limited else None
+        how = optimizer or self.optimizer(), settings, steps, every, once
+        objectives = *self._body.objectives, Objective(name, loss, frozen, *how)
+        self._change(f"minimize {name}", objectives=objectives)
+
+    def stop_when(self, condition: T.Tensor) -> None:
+        """Skip the minibatch on which `condition` holds, and the rest of the rollout's."""
+        self._change("stop_when", stops=(*self._body.stops, condition))
+
+    def watch(self, name: str, x: T.Tensor | None = None) -> None:
+        """Report the mean of `x`, by default `g[name]`, with the metrics."""
+        x = self[name] if x is None else x
+        if not isinstance(name, str) or not name or name in (*self._body.watched, *_TAKEN.split()):
+            raise ValueError(f"{name!r} cannot name a new metric: it is taken, or is no name.")
+        if not isinstance(x, T.Tensor):
+            raise ValueError(f"Only a tensor can be watched, not {x!r}.")
+        self._change(f"watch {name}", watched={**self._body.watched, name: x})
+
+    def replace(self, old: Any, new: Any) -> None:
+        """Make everything that reads `old`, a tensor or its name, read `new` instead.
+
+        `new` may read `old`. The change reaches acting, training, returns and target copies. Read
+        `g[name]` again afterwards: tensors from before the change still compute the old way.
+        """
+        old = self[old] if isinstance(old, str) else old
+        if jax.tree.structure(old) != jax.tree.structure(new):
+            raise EditError(f"The replacement must be nested as {jax.tree.structure(old)}.")
+        mapping = {
+            key: value if isinstance(value, T.Tensor) else T.asarray(value, key.dtype)
+            for key, value in zip(leaves_of(old), leaves_of(new), strict=True)
+            if key is not value
+        }
+        if not mapping:
+            raise EditError("Replacing a tensor by itself changes nothing.")
+        for key, value in mapping.items():
+            if value.shape != key.shape:
+                raise EditError(
+                    f"{key.name} is {key.shape}, and its replacement {value.shape} (made at "
+                    f"{value.origin})."
+                )
+        used = {name: x for name, x in self._body.named.items() if name == "cloning_loss"}
+        if set(mapping).isdisjoint(sg.ancestors(self._body._replace(named=used))):
+            raise EditError(
+                f"Nothing reads {next(iter(mapping)).name}, so replacing it would have no effect. "
+                "If an earlier replacement changed it, read it from g again."
+            )
+        body = sg.clone(self._body, mapping, strict=False)
+        self._change(f"replace {next(iter(mapping)).name}", **body._asdict())
+        collect_updates(self)
+
+    def add_loss(
+        self,
+        name: str,
+        loss: T.Tensor,
+        *,
+        weight: Any = 1.0,
+        params: Sequence[T.Variable] | None = None,
+    ) -> None:
+        """Also minimise `weight * loss`, report `loss`, and name it `g[name]`.
+
+        It trains every network that it reads, or only `params`. Each Variable stays with the
+        optimizer that trains it already. New ones join that of the network under them.
+        """
+        if not isinstance(loss, T.Tensor) or loss.ndim:
+            raise EditError(
+                f"The loss {name!r} must be a scalar tensor, not {loss!r}. Take its mean."
+            )
+        if T.asarray(weight).ndim or (not isinstance(weight, T.Tensor) and weight == 0):
+            raise EditError(f"The weight of {name!r} must be one number other than 0.")
+        trained = markers.trained_by(loss)
+        if params is not None:
+            trained = sg.TensorList(v for v in params if v in trained)
+        if not trained:
+            raise EditError(
+                f"No gradient leads from the loss {name!r} to a trainable Variable"
+                f"{' in params=' * (params is not None)}, so adding it would have no effect."
+            )
+        self[name] = loss
+        self.watch(name)
+        added = weight * loss, None if params is None else list(trained)
+        self._change(f"add_loss {name}", added=(*self._body.added, added))
+
+    def _field(self, kind: Kind, key: str, shape: Sequence[int], dtype: Any) -> T.Tensor:
+        amend(self, fields=self._spec.fields.add(kind, key, shape, dtype))
+        return self._spec.fields[kind.field(key)]
+
+    def _change(self, note: str | None = None, **parts: Any) -> None:
+        """Replace parts of the Body. An edit keeps the `note`."""
+        if self._over:
+            raise EditError("This edit is over. Open another with `with agent.edit() as g:`.")
+        edits = (*self._spec.edits, note) if note and self._editing else self._spec.edits
+        amend(self, body=self._body._replace(**parts), edits=edits)
+
+
+def spec_of(g: Declaration) -> Spec:
+    """What `g` has declared so far."""
+    return g._spec
+
+
+def amend(g: Declaration, **changes: Any) -> None:
+    """Replace parts of the Spec that `g` is writing."""
+    g._spec = dataclasses.replace(g._spec, **changes)
+
+
+def collect_updates(g: Declaration) -> None:
+    """Take in what new layers registered, so that later replacements reach that too."""
+    new = [x for x in sg.get_updates(scope=g._scope).items() if x[0] not in g._registered]
+    g._registered.update(variable for variable, _ in new)
+    g._change(moving=(*g._body.moving, *new))
+
+
+@contextlib.contextmanager
+def editing(spec: Spec) -> Iterator[Declaration]:
+    """A `g` that goes on from `spec`, in the open Scope, and takes changes in this block alone."""
+    g = Declaration.__new__(Declaration)
+    g._open(spec, editing=True)
+    try:
+        yield g
+        collect_updates(g)
+    finally:
+        g._over = True

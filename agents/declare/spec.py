@@ -1,0 +1,80 @@
+"""What was declared, as a value: an edit makes a new one."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import symgraph as sg
+import symgraph.tensor as T
+from agents.declare.float_options import Setting
+from agents.envs.source import Source
+from agents.options.config import Config
+from agents.parts.counters import Clock
+from agents.parts.fields import Fields
+
+Updates = tuple[tuple[T.Variable, T.Tensor], ...]
+
+
+class Objective(NamedTuple):
+    """One optimizer and what it minimises. See `Declaration.minimize`."""
+
+    name: str
+    loss: T.Tensor
+    frozen: Any
+    optimizer: Callable[..., Any]
+    settings: dict[str, Any]
+    steps: int
+    every: int
+    once: bool
+
+
+class Body(NamedTuple):
+    """All the tensors that were declared, as one nest that an edit can clone."""
+
+    named: Mapping[str, Any] = {}
+    acting: Mapping[str, Any] = {}
+    objectives: tuple[Objective, ...] = ()
+    added: tuple[tuple[T.Tensor, Any], ...] = ()  # weighted losses, with what each may train
+    watched: Mapping[str, T.Tensor] = {}
+    recorded: Mapping[str, T.Tensor] = {}
+    remembered: Mapping[str, T.Tensor] = {}
+    stops: tuple[T.Tensor, ...] = ()
+    moving: Updates = ()  # what layers registered, as batch norm does
+    before: Updates = ()  # from each round's transitions, before learning from them
+    after: Updates = ()  # and afterwards
+
+    def tensor(self, name: str) -> Any:
+        """The named tensor, or an error that offers the nearest names."""
+        if name not in self.named:
+            raise KeyError(
+                f"The agent has no tensor named {name!r}. {sg.suggest(name, self.named)}"
+            )
+        return self.named[name]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Spec:
+    """All that an agent declared. Nothing in it is ever changed in place.
+
+    Attributes:
+        settings: The Variables that hold the float options.
+        options: Each float option's current value; None for one that is no number.
+        asked: The float options that were read.
+        own_networks: For each network that was made, whether it is the user's function.
+        counts_steps: Whether something that is tracked must see each transition exactly once.
+        edits: The changes that edits made, by which checkpoints are matched.
+    """
+
+    config: Config
+    source: Source
+    fields: Fields
+    clock: Clock
+    settings: Mapping[str, Setting]
+    options: Mapping[str, Any]
+    warming_up: T.Tensor
+    deterministic: T.Tensor
+    body: Body = field(default_factory=Body)
+    asked: frozenset[str] = frozenset()
+    own_networks: tuple[bool, ...] = ()
+    counts_steps: bool = False
+    edits: tuple[str, ...] = ()

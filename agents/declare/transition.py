@@ -1,0 +1,79 @@
+"""From a batch of raw transitions to the tensors that every agent starts with."""
+
+import jax
+
+import symgraph as sg
+import symgraph.tensor as T
+from agents.declare import markers
+from agents.declare.declaration import Declaration, amend, spec_of
+from agents.parts.fields import MASK_FIELD, by_time
+from agents.parts.normalize import RunningMoments, running_returns
+from agents.parts.spaces import MASK, Leaf, encode
+from agents.parts.state import Lifetime, Owned
+
+
+def declare_transition(g: Declaration) -> None:
+    """Name `obs`, `action`, `reward` and the others."""
+    config, fields = spec_of(g).config, spec_of(g).fields
+    actions, reward = fields.actions, fields["reward"]
+    action = [fields[name] for name in actions.names("action")]
+    ends = fields["terminated"], fields["truncated"]
+    with sg.Scope("normalize"):
+        seen = [_seen(g, leaf, fields[leaf.name("obs")]) for leaf in fields.seen.leaves]
+        if config.normalize_obs and not spec_of(g).body.after:
+            raise ValueError(
+                f"normalize_obs standardises Boxes that are no images, and {g.observation_space} "
+                "has none."
+            )
+        if config.normalize_reward:
+            reward = _scaled(g, reward, ends[0] | ends[1])
+    g["obs"] = fields.seen.unflatten([markers.FIELD(x) for x in seen])
+    g["next_obs"] = jax.tree.map(markers.NEXT, g["obs"])
+    indices = [
+        x - leaf.start[None] if leaf.start.any() else x
+        for leaf, x in zip(actions.leaves, action, strict=True)
+    ]
+    g["action"] = actions.unflatten([markers.FIELD(x) for x in indices])
+    g["reward"], g["terminated"], g["truncated"] = map(markers.FIELD, (reward, *ends))
+    if config.action_mask and actions.mask_width and MASK_FIELD in fields:
+        mask = T.flatten2d(fields[MASK_FIELD])
+        if mask.shape[1] != actions.mask_width:
+            raise ValueError(
+                f"The observation's {MASK} has {mask.shape[1]} entries, and {g.action_space} needs "
+                f"{actions.mask_width}. If it is no mask, pass action_mask=False."
+            )
+        g[MASK] = mask != 0
+
+
+def _seen(g: Declaration, leaf: Leaf, raw: T.Tensor) -> T.Tensor:
+    """One leaf as the networks see it: encoded, standardised, and stacked with the oldest first."""
+    config = spec_of(g).config
+    frames, earlier = [raw], config.frame_stack - 1
+    if earlier:
+
+        def push(old: T.Tensor) -> T.Tensor:
+            frames[:0] = [old[:, i] for i in range(earlier)]
+            return T.concatenate([old[:, 1:], raw[:, None]], 1)
+
+        g.memory(leaf.name("obs"), (earlier, *leaf.shape), push, dtype=leaf.dtype)
+    frames = [encode(leaf, x) for x in frames]
+    if config.normalize_obs and leaf.is_box and not leaf.is_image:
+        moments = RunningMoments(frames[-1].shape[1:], name=leaf.name("obs"))
+        # Only after learning, so that an update sees the inputs that the policy acted on.
+        body = spec_of(g).body
+        amend(g, body=body._replace(after=(*body.after, *moments.updates(frames[-1]).items())))
+        frames = [moments.standardize(x) for x in frames]
+    if not earlier:
+        return frames[0]
+    return T.stack(frames, 1) if frames[0].ndim == 1 else T.concatenate(frames, 1)
+
+
+def _scaled(g: Declaration, reward: T.Tensor, ended: T.Tensor) -> T.Tensor:
+    moments, n = RunningMoments(name="returns"), spec_of(g).config.n_envs
+    with sg.Scope("running"):
+        running = Owned(0.0, "returns", (n,), lifetime=Lifetime.EPISODE)
+    last, returns = running_returns(
+        by_time(reward, n), by_time(ended, n), running, g.option("gamma")
+    )
+    g.track({running: last, **moments.updates(returns.ravel())}, once=True)
+    return moments.standardize(reward, centre=False)

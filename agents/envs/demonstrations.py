@@ -1,0 +1,120 @@
+"""Recorded transitions: an `.npz` file, or a dict, of arrays with a row for each step.
+
+docs/imitation.md has the format.
+"""
+
+import contextlib
+import numbers
+import os
+import zipfile
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from agents.parts.fields import Fields
+from agents.parts.storage import check_room
+
+
+def read_demonstrations(source: Any) -> dict[str, np.ndarray]:
+    """The checked arrays of a file or of a dict, with flat names like `obs.position`."""
+    if isinstance(source, str | os.PathLike):
+        source = _read_file(source)
+    if not isinstance(source, Mapping):
+        raise ValueError(
+            f"Recorded data is a path or a dict of arrays, not {type(source).__name__}."
+        )
+    arrays = _flat(source, "")
+    if len({x.shape[:1] for x in arrays.values()}) != 1 or not all(
+        x.ndim and len(x) for x in arrays.values()
+    ):
+        shapes = ", ".join(f"{name} {x.shape}" for name, x in arrays.items()) or "none"
+        raise ValueError(
+            f"Recorded data needs arrays with one number of rows, and is not empty; got {shapes}."
+        )
+    for name, x in arrays.items():
+        if x.dtype.kind not in "biuf":
+            raise ValueError(f"The recorded {name} must hold finite numbers, not {x.dtype}.")
+        if x.dtype.kind == "f":
+            with np.errstate(over="ignore"):
+                finite = np.isfinite(x.astype("float32", copy=False))
+            refuse_rows(name, x, ~finite, "must hold finite numbers, within float32's range")
+    return arrays
+
+
+def refuse_rows(name: str, x: np.ndarray, wrong: np.ndarray, rule: str) -> None:
+    """Raise if any element of a field is `wrong`, and name the first."""
+    if wrong.any():
+        index = np.unravel_index(wrong.argmax(), wrong.shape)
+        raise ValueError(f"The recorded {name} {rule}; row {index[0]} has {x[index]}.")
+
+
+def as_fields(arrays: Mapping[str, np.ndarray], fields: Fields) -> dict[str, np.ndarray]:
+    """An array for each of an agent's `fields`. Stacked frames are made from the rows before."""
+    found, frames = {}, fields.frames()
+    for name, like in fields.items():
+        if name in arrays:
+            x = arrays[name]
+        elif frames.get(name) in arrays:
+            x = _earlier(arrays[frames[name]], episode_starts(arrays), like.shape[1])
+        else:
+            raise ValueError(f"The recorded arrays lack {name}. They have {', '.join(arrays)}.")
+        found[name] = x.astype(like.dtype, copy=False)
+        exact = like.dtype.kind == "f" or (found[name] == x).all()
+        if x.shape[1:] != like.shape[1:] or not exact:
+            raise ValueError(
+                f"The recorded {name} has rows of {x.dtype}{list(x.shape[1:])}, and this agent's "
+                f"are {like.dtype}{list(like.shape[1:])}."
+            )
+    return found
+
+
+def episode_starts(arrays: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Which rows begin an episode. With neither flag recorded, only the first does."""
+    ended = np.zeros(len(next(iter(arrays.values()))), bool)
+    for name in ("terminated", "truncated"):
+        ended |= np.asarray(arrays.get(name, False), bool)
+    return np.concatenate([[True], ended[:-1]])
+
+
+def _earlier(obs: np.ndarray, starts: np.ndarray, count: int) -> np.ndarray:
+    rows = np.arange(len(obs))
+    index = rows[:, None] + np.arange(-count, 0)
+    frames = obs[np.maximum(index, 0)]
+    frames[index < np.maximum.accumulate(rows * starts)[:, None]] = 0
+    return frames
+
+
+def _flat(nest: Mapping[Any, Any], prefix: str) -> dict[str, np.ndarray]:
+    found: dict[str, np.ndarray] = {}
+    for key, value in nest.items():
+        if isinstance(value, Mapping | tuple):
+            items = value if isinstance(value, Mapping) else dict(enumerate(value))
+            found |= _flat(items, f"{prefix}{key}.")
+        else:
+            found[f"{prefix}{key}"] = _array(f"{prefix}{key}", value)
+    return found
+
+
+def _array(name: str, rows: Any) -> np.ndarray:
+    with contextlib.suppress(ValueError):
+        if (x := np.asarray(rows)).dtype != object or not x.ndim:
+            return x
+    shapes = [np.asarray(row, object).shape for row in rows]
+    for i, shape in enumerate(shapes):
+        if shape != shapes[0]:
+            raise ValueError(f"The recorded {name} is ragged: row {i} is {shape}, not {shapes[0]}.")
+    for i, row in enumerate(rows):
+        if not all(isinstance(x, numbers.Real | np.bool_) for x in np.asarray(row, object).flat):
+            raise ValueError(f"The recorded {name} must hold finite numbers; row {i} has {row!r}.")
+    return np.array(list(rows))
+
+
+def _read_file(path: Any) -> dict[str, np.ndarray]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            check_room(sum(item.file_size for item in archive.infolist()), "Its content")
+        with np.load(path, allow_pickle=False) as file:
+            return dict(file)
+    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile) as error:
+        raise ValueError(f"The recorded data in {path} cannot be read: {error}") from None

@@ -1,0 +1,1 @@
+"""Driving a loop, and telling of it."""

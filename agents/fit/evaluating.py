@@ -1,0 +1,63 @@
+"""Periodic evaluation, and keeping each member's best."""
+
+import contextlib
+import hashlib
+from pathlib import Path
+
+from agents.fit.arguments import Arguments
+from agents.fit.hooks import Entry, Hook
+from agents.fit.trainee import Slot, Trainee
+from agents.store import checkpoint, snapshot
+from agents.store.group import Saved
+
+
+class Evaluating(Hook):
+    """Adds the scores to the rows, and saves a member that beats its record in its `best/`."""
+
+    attends = True
+
+    def __init__(self, trainee: Trainee, given: Arguments) -> None:
+        self._trainee, self._every, self._episodes = trainee, given.eval_every, given.eval_episodes
+        self._root = None if given.run_dir is None else Path(given.run_dir)
+        self._env, identity = trainee.other_env(given.eval_env, given.eval_env_kwargs)
+        self._test = hashlib.sha256(f"{identity} {self._episodes}".encode()).hexdigest()[:16]
+
+    def start(self) -> None:
+        """The record to beat is the score, on this env, of what `best/` holds."""
+        for slot in self._trainee.slots:
+            if self._root is not None:
+                slot.record.best = self._saved_score(slot, self._root / slot.folder / "best")
+            elif slot.record.best_on not in (None, self._test):
+                slot.record.best = None
+            slot.record.best_on = self._test
+
+    def on_entry(self, entry: Entry) -> bool:
+        if not entry.is_due(self._every):
+            return True
+        trainee = self._trainee
+        scores = trainee.evaluate(self._episodes, self._env)
+        for slot, row, score in zip(trainee.slots, entry.rows, scores, strict=True):
+            if score is None:
+                continue
+            row |= {"eval_mean": score.mean, "eval_std": score.std}
+            row |= {f"eval_info/{key}": mean for key, mean in score.info.items()}
+            slot.record.stale += 1
+            if slot.record.best is None or score.mean > slot.record.best:
+                slot.record.best, slot.record.stale = score.mean, 0
+                if self._root is not None:
+                    trainee.save_member(slot, self._root / slot.folder / "best")
+        return True
+
+    def _saved_score(self, slot: Slot, folder: Path) -> float | None:
+        if not (folder / checkpoint.MANIFEST).exists():
+            return None
+        saved = Saved.at(folder)
+        if saved.manifest.get("best_on") != self._test:
+            # One from before an edit does not fit the graph, so its own score has to stand.
+            with (
+                contextlib.suppress(checkpoint.CheckpointError),
+                snapshot.showing(slot.session, slot.member, saved),
+            ):
+                score = self._trainee.evaluate_shown(slot, self._episodes, self._env)
+                return None if score is None else score.mean
+        return saved.manifest["best"]

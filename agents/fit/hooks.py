@@ -1,0 +1,174 @@
+"""What happens beside training: logs, checkpoints, the callback and stopping."""
+
+import contextlib
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from agents.fit.trainee import Trainee
+from agents.fit.writers import Writer
+from agents.run.member import Record
+from agents.store import group, snapshot
+from agents.store.run_folder import RunFolder, holds_run, locked
+
+Row = dict[str, float]
+AUTOSAVE_SECONDS = 180
+
+
+class Entry(NamedTuple):
+    """A row of metrics for each member, at the run's `step`. The last entry was at `before`.
+
+    If its rounds `failed` with an error, it is only there to be logged.
+    """
+
+    rows: list[Row]
+    before: int
+    step: int
+    failed: bool
+
+    def is_due(self, period: int | None) -> bool:
+        """Whether the steps have passed a multiple of `period`."""
+        return (
+            not self.failed and period is not None and self.step // period > self.before // period
+        )
+
+
+class Hook:
+    """Follows the run of any number of members. The trainer calls its hooks in their order.
+
+    Attributes:
+        attends: Whether it needs the members as they stand at each entry. Otherwise one compiled
+            call may give several entries.
+    """
+
+    attends = False
+
+    def open(self, stack: contextlib.ExitStack) -> None:
+        """Take what it needs. What it puts on `stack` is undone when the run ends."""
+
+    def start(self) -> None:
+        """Before the first round, when all hooks are open."""
+
+    def on_entry(self, entry: Entry) -> bool:
+        """Take an entry, or add to it. Returns whether the run may go on."""
+        return True
+
+    def on_pause(self) -> None:
+        """Between two calls of the loop, about four times a second."""
+
+    def finish(self) -> None:
+        """After the last round, also if a signal or an error other than divergence ends the run."""
+
+
+class Folder(Hook):
+    """Keeps each member's run folder: its config, its log and its checkpoint.
+
+    A folder that holds this very run is continued, and its log cut back to where the member is.
+    """
+
+    def __init__(
+        self, trainee: Trainee, root: Path, every: int | None, flags: dict[str, Any]
+    ) -> None:
+        self._trainee, self._root, self._every, self._flags = trainee, root, every, flags
+        self.attends = every is not None
+
+    def open(self, stack: contextlib.ExitStack) -> None:
+        root, slots = self._root, self._trainee.slots
+        stack.enter_context(locked(root))
+        names = [slot.folder for slot in slots if slot.folder]
+        if group.names_in(root) not in ([], names) or (names and holds_run(root)):
+            raise FileExistsError(f"{root} holds another run. Choose a new folder.")
+        group.settle(root)
+        self._folders = [
+            RunFolder(
+                root / slot.folder,
+                snapshot.run_config(slot.session, slot.member) | self._flags,
+                slot.record.lineage,
+                slot.session.steps,
+            )
+            for slot in slots
+        ]
+
+    def start(self) -> None:
+        self._save()
+        for folder in self._folders:
+            folder.begin()
+
+    def on_entry(self, entry: Entry) -> bool:
+        for slot, folder, row in zip(self._trainee.slots, self._folders, entry.rows, strict=True):
+            if not slot.record.diverged:
+                folder.log(row)
+        if entry.is_due(self._every):
+            self._save()
+        return True
+
+    def on_pause(self) -> None:
+        if time.monotonic() >= self._next_save:
+            self._save()
+
+    def finish(self) -> None:
+        self._save()
+
+    def _save(self) -> None:
+        started = time.monotonic()
+        self._trainee.save(self._root, in_run=True)
+        # A large buffer is slow to write, and saving unasked may cost a twentieth of the run.
+        self._next_save = started + max(AUTOSAVE_SECONDS, 20 * (time.monotonic() - started))
+
+
+class Writers(Hook):
+    """Hands each row to the user's writers."""
+
+    def __init__(self, trainee: Trainee, writers: Sequence[Writer]) -> None:
+        self._trainee, self._writers = trainee, writers
+
+    def open(self, stack: contextlib.ExitStack) -> None:
+        for writer in self._writers:
+            stack.callback(writer.close)
+
+    def on_entry(self, entry: Entry) -> bool:
+        for i, (slot, row) in enumerate(zip(self._trainee.slots, entry.rows, strict=True)):
+            for writer in () if slot.record.diverged else self._writers:
+                writer.write(row | {"member": i} if self._trainee.is_group else row)
+        return True
+
+
+class Callback(Hook):
+    """Calls the user's function. Only False ends the run; None does not."""
+
+    attends = True
+
+    def __init__(self, call: Callable[[list[Row]], Any]) -> None:
+        self._call = call
+
+    def on_entry(self, entry: Entry) -> bool:
+        answer = entry.failed or self._call(entry.rows)
+        return answer is not False and answer is not np.False_
+
+
+class Stopping(Hook):
+    """Ends the run once each member has reached `stop_at`, or has run out of `patience`."""
+
+    attends = True
+
+    def __init__(self, trainee: Trainee, stop_at: float | None, patience: int | None) -> None:
+        self._slots, self._rule = trainee.slots, (stop_at, patience)
+        self._done: set[int] = set()
+
+    def on_entry(self, entry: Entry) -> bool:
+        for i, (slot, row) in enumerate(zip(self._slots, entry.rows, strict=True)):
+            scored = "eval_mean" in row and stops(slot.record, *self._rule, score=row["eval_mean"])
+            if scored or slot.record.diverged:
+                self._done.add(i)
+        return len(self._done) < len(self._slots)
+
+
+def stops(
+    record: Record, stop_at: float | None, patience: int | None, *, score: float | None
+) -> bool:
+    """Whether a member with this score is done."""
+    reached = stop_at is not None and score is not None and score >= stop_at
+    return reached or (patience is not None and record.stale >= patience)

@@ -1,0 +1,132 @@
+"""What the trainer trains: any number of members, in one loop."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from agents.envs.resolve import resolve_other
+from agents.run import recorded
+from agents.run.compiled_loop import CompiledLoop
+from agents.run.evaluation import Evaluation
+from agents.run.host_loop import HostLoop
+from agents.run.loop import Loop
+from agents.run.member import Record
+from agents.run.session import Session
+from agents.store import checkpoint, group, snapshot
+
+
+class Slot(NamedTuple):
+    """Where one member is: in which Session, and in which folder below a run's."""
+
+    session: Session
+    member: int
+    folder: str
+
+    @property
+    def record(self) -> Record:
+        """What it has been through."""
+        return self.session.members[self.member].record
+
+
+class Trainee:
+    """A lone agent, a Population or a Team, as hooks see it.
+
+    The methods here are those for the members of one Session, each with envs of its own.
+
+    Attributes:
+        holder: What the user holds, which the callback gets.
+        independent: Whether the others can go on when a member diverges.
+    """
+
+    independent = True
+
+    def __init__(self, holder: Any, slots: Sequence[Slot]) -> None:
+        self.holder, self.slots = holder, slots
+        self.sessions = list(dict.fromkeys(slot.session for slot in slots))
+
+    @property
+    def is_group(self) -> bool:
+        """Whether each member has a folder of its own."""
+        return bool(self.slots[0].folder)
+
+    @property
+    def steps(self) -> int:
+        """The run's steps so far."""
+        return self.sessions[0].steps
+
+    @property
+    def title(self) -> str:
+        """What is trained, and where."""
+        session = self.sessions[0]
+        members = f", {len(self.slots)} members" * self.is_group
+        return f"{session.title}: {session.loop_name} loop, {session.devices[0].platform}{members}"
+
+    def loop(self) -> Loop:
+        """The loop, ready to run the graph as it is now."""
+        session = self.sessions[0]
+        compiled = session.envs is not None or session.loop_name == "recorded"
+        if session.loop_name == "recorded":
+            recorded.load_dataset(session)
+        else:
+            session.source.check_playable()
+        if session.loop is None:
+            session.loop = CompiledLoop(session) if compiled else HostLoop([session])
+        return session.loop
+
+    def advance(self, steps: int) -> None:
+        """Note that the loop has run. A Session's clock has moved by itself."""
+
+    def arranged(self, items: list[Any]) -> Any:
+        """One item for each member, as the user gets them."""
+        return items
+
+    def other_env(self, env: Any, kwargs: Mapping[str, Any] | None) -> tuple[Any, str]:
+        """What to give `evaluate` for this env, which is checked, and text that stands for it."""
+        source = resolve_other(self.sessions[0].source, env, kwargs)
+        return None if env is None and not kwargs else source, source.identity
+
+    def evaluate(self, episodes: int, env: Any) -> list[Evaluation | None]:
+        """Each member's score, if it has one."""
+        raise NotImplementedError
+
+    def evaluate_shown(self, slot: Slot, episodes: int, env: Any) -> Evaluation | None:
+        """The score of what a member's Session shows now."""
+        return self.evaluate(episodes, env)[self.slots.index(slot)]
+
+    def about(self) -> dict[str, Any]:
+        """What `group.json` holds beside the members' checkpoints."""
+        raise NotImplementedError
+
+    def save_member(self, slot: Slot, folder: Path) -> None:
+        """Write one member's checkpoint."""
+        checkpoint.write(folder, *snapshot.take(slot.session, slot.member, replay=True))
+
+    def save(self, root: Path, *, replay: bool = True, in_run: bool = False) -> None:
+        """Save all members at once. `in_run`, one that diverged keeps its last good checkpoint."""
+        folders = [slot.folder + "/checkpoint" * in_run for slot in self.slots]
+        snapshots = (
+            None
+            if in_run and slot.record.diverged and checkpoint.find(root / folder)
+            else snapshot.take(slot.session, slot.member, replay=replay)
+            for slot, folder in zip(self.slots, folders, strict=True)
+        )
+        diverged = [slot.record.diverged for slot in self.slots]
+        group.write(root, self.about() | {"diverged": diverged}, folders, snapshots)
+
+    def restore(self, path: str | os.PathLike[str]) -> dict[str, Any]:
+        """Restore all members, or none if any does not fit. Returns what `group.json` holds."""
+        names = [slot.folder for slot in self.slots]
+        about, saved = group.read(path, names)
+        if (theirs := [x.partition("/")[0] for x in about["folders"]]) != names:
+            raise checkpoint.CheckpointError(
+                f"The members in {path} are {', '.join(theirs)}, not {', '.join(names)}."
+            )
+        diverged, ready = about.get("diverged", [None] * len(names)), []
+        for session in self.sessions:
+            own = [i for i, slot in enumerate(self.slots) if slot.session is session]
+            lost = {member: diverged[i] for member, i in enumerate(own) if diverged[i]}
+            ready.append(snapshot.prepare(session, [saved[i] for i in own], lost))
+        for restore in ready:
+            restore()
+        return about

@@ -1,0 +1,156 @@
+"""The one trainer: it drives a loop in short calls, and tells its hooks of each entry."""
+
+import contextlib
+import time
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from agents.fit.arguments import Arguments, Goal
+from agents.fit.evaluating import Evaluating
+from agents.fit.hooks import Callback, Entry, Folder, Hook, Row, Stopping, Writers
+from agents.fit.progress import Display
+from agents.fit.signals import Deferred
+from agents.fit.trainee import Slot, Trainee
+from agents.options.files import RUN_KEYS
+from agents.options.option import is_plain
+from agents.run.loop import MOST_STRETCHES, DivergenceError, Report, Tally
+from agents.store.run_folder import Flagged
+
+_CALL_SECONDS = 0.25
+
+
+def train(trainee: Trainee, given: Arguments) -> None:
+    """Train until the goal is met, a hook ends the run, or a signal comes."""
+    if cause := _divergence(trainee):  # before its weights could replace a good checkpoint
+        raise DivergenceError(f"This agent has diverged: {cause}. Use restore or reset.")
+    goal, hooks = Goal.of(trainee, given), _hooks(trainee, given)
+    goal.settle_schedules(trainee)
+    with Deferred(saving=given.run_dir is not None) as signals, contextlib.ExitStack() as stack:
+        trainee.loop()  # whatever is wrong with the agent shows before a folder is made
+        for hook in hooks:
+            hook.open(stack)
+        for hook in hooks:
+            hook.start()
+        title = trainee.title + f", on from step {trainee.steps:,}" * bool(trainee.steps)
+        try:
+            with Display(title, goal.amount, goal.unit, shown=given.progress) as display:
+                _Run(trainee, goal, hooks, display).until(lambda: signals.caught is not None)
+        finally:
+            for hook in () if _divergence(trainee) else hooks:
+                hook.finish()
+
+
+def _hooks(trainee: Trainee, given: Arguments) -> list[Hook]:
+    hooks: list[Hook] = [] if given.eval_every is None else [Evaluating(trainee, given)]
+    hooks.append(Writers(trainee, given.writers))
+    if given.run_dir is not None:
+        flags = {key: vars(given).get(key) for key in RUN_KEYS}
+        flags["eval_episodes"] = given.eval_every and given.eval_episodes
+        flags |= given.run_dir.flags if isinstance(given.run_dir, Flagged) else {}
+        flags = {key: x for key, x in flags.items() if x is not None and is_plain(x)}
+        hooks.append(Folder(trainee, Path(given.run_dir), given.checkpoint_every, flags))
+    if (callback := given.callback) is not None:
+        hooks.append(Callback(lambda rows: callback(trainee.holder, trainee.arranged(rows))))
+    if given.stop_at is not None or given.patience is not None:
+        hooks.append(Stopping(trainee, given.stop_at, given.patience))
+    return hooks
+
+
+def _divergence(trainee: Trainee) -> str | None:
+    """What diverged, if that leaves nothing to train."""
+    causes = [slot.record.diverged for slot in trainee.slots]
+    return next(filter(None, causes), None) if all(causes) or not trainee.independent else None
+
+
+class _Run:
+    def __init__(self, trainee: Trainee, goal: Goal, hooks: list[Hook], display: Display) -> None:
+        self._trainee, self._goal, self._hooks, self._display = trainee, goal, hooks, display
+        self._step = self._logged = trainee.steps
+        self._steps = [slot.session.steps for slot in trainee.slots]  # each member's own
+        self._pending, self._seconds = [Tally() for _ in trainee.slots], 0.0
+        self._left = np.array(goal.amount)
+
+    def until(self, stop: Callable[[], bool]) -> None:
+        pace, going = self._trainee.sessions[0], bool(self._goal.amount)
+        while going:
+            loop = self._trainee.loop()  # anew each time, because a callback may edit
+            plan, round_steps = self._plan(pace.rounds_per_call, loop.round_steps), loop.round_steps
+            started = time.perf_counter()
+            reports = loop.run(plan, self._left if self._goal.unit == "episodes" else None, stop)
+            per_step = (time.perf_counter() - started) / max(sum(x.steps for x in reports), 1)
+            pace.rounds_per_call = max(1, int(_CALL_SECONDS / (per_step * round_steps)))
+            for report in reports:
+                self._take(report, report.steps * per_step)
+                last = report is reports[-1] and (self._left.max() <= 0 or stop())
+                going &= self._tell(last, report.error) and not last
+            for hook in self._hooks:
+                hook.on_pause()
+
+    def _plan(self, budget: int, round_steps: int) -> list[int]:
+        """How many rounds one call runs before each of the next entries, within its `budget`."""
+        goal, logged, step, plan = self._goal, self._logged, self._step, list[int]()
+        end = step + int(self._left) if goal.unit == "steps" else 2**63
+        attended = goal.unit == "episodes" or any(hook.attends for hook in self._hooks)
+        while budget and step < end and len(plan) < (1 if attended else MOST_STRETCHES):
+            plan.append(min(budget, -(-(min(goal.next_row(logged), end) - step) // round_steps)))
+            budget -= plan[-1]
+            logged = step = step + plan[-1] * round_steps
+        return plan
+
+    def _take(self, report: Report, seconds: float) -> None:
+        """Count a Report. A member that diverged is set aside, while others can go on."""
+        self._trainee.advance(report.steps)
+        self._step += report.steps
+        self._seconds += seconds
+        self._left = self._left - np.array(
+            report.episodes if self._goal.unit == "episodes" else report.steps
+        )
+        trainee, lost = self._trainee, []
+        for i, (slot, tally) in enumerate(zip(trainee.slots, report.tallies, strict=True)):
+            self._pending[i].add(tally)
+            self._steps[i] += tally.steps
+            record = slot.record
+            record.episodes += tally.episodes
+            record.seconds += seconds
+            if tally.broken and record.diverged is None:
+                whose = "" if trainee.independent else f" of {slot.session.source.name}"
+                record.diverged = f"{tally.broken}{whose} is not finite by step {self._step:,}"
+                lost.append(slot)
+        if lost and (cause := _divergence(trainee)):
+            raise DivergenceError(
+                f"Training diverged: {cause}. Try a lower learning_rate, normalize_obs or "
+                "normalize_reward; agent.read(..., debug=True) finds the first NaN."
+            ) from report.error
+        for slot in lost:
+            seed, cause = slot.session.members[slot.member].seed, slot.record.diverged
+            warnings.warn(f"Member {slot.member} (seed {seed}) diverged: {cause}.", stacklevel=5)
+
+    def _tell(self, last: bool, error: BaseException | None) -> bool:
+        """Make an entry if one is due. Returns whether the hooks let the run go on."""
+        rows, going = [], True
+        due = self._logged + 1 if last or error else self._goal.next_row(self._logged)
+        if self._step >= due:
+            rows = list(map(self._row, self._trainee.slots, self._pending, self._steps))
+            entry = Entry(rows, self._logged, self._step, error is not None)
+            self._pending, self._logged, self._seconds = [Tally() for _ in rows], self._step, 0.0
+            for hook in self._hooks:
+                going &= hook.on_entry(entry)
+        if error:
+            raise error
+        self._display.show(self._goal.amount - int(self._left.max()), rows)
+        return going
+
+    def _row(self, slot: Slot, tally: Tally, step: int) -> Row:
+        record = slot.record
+        row: Row = {"step": step, "episodes": record.episodes, **tally.of_episodes.result()}
+        for key in slot.session.spec.config.log_info:
+            if tally.episodes and f"info/{key}" not in row:
+                warnings.warn(f"No episode ended with info[{key!r}] to log.", stacklevel=1)
+        row |= {"updates": tally.updates, **tally.of_updates.result()}
+        row |= {"steps_per_s": tally.steps / self._seconds, "seconds": record.seconds}
+        if record.diverged is None:
+            record.history.rows.append(row)
+        return row

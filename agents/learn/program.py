@@ -1,0 +1,96 @@
+"""All that is derived from a Spec: copies, optimizers, buffers, and the Steps on them."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+import symgraph as sg
+import symgraph.tensor as T
+from agents.declare import markers
+from agents.declare.spec import Spec, Updates
+from agents.learn.acting import Acting
+from agents.learn.learners import Learner
+from agents.parts.fields import Batch, Kind, next_name
+from agents.parts.storage import check_room, row_bytes
+
+
+class Program:
+    """An agent's final graph. Build it in the agent's Graph, at the root scope.
+
+    Attributes:
+        body: The Spec's, with all copies made.
+        fields: Those that are stored.
+        round_steps: The env steps of a round.
+    """
+
+    def __init__(self, spec: Spec, learner: Learner) -> None:
+        self.spec, self.targets, fields = spec, markers.Targets(), spec.fields
+        later = {x: fields[next_name(name)] for name, x in fields.of(Kind.OBS).items()}
+        remembered = markers.expand(spec.body.remembered, later, self.targets.of)
+        later |= {fields[name]: x for name, x in remembered.items()}
+        self.body = markers.expand(spec.body, later, self.targets.of)
+        self.routine = learner.build(spec, self.body, self.targets)
+        self.update, self.fields = self.routine.update, self.routine.update.fields
+        self.acting = Acting(spec, self.body, self.fields)
+        self.round_steps = self.routine.n_steps * self.routine.n_envs
+        size = self.round_steps * sum(map(row_bytes, self.fields.values()))
+        check_room(size, f"A round of {self.round_steps:,} transitions")
+        self._totals = [variable for _, variable in self.update.totals]
+
+    def rollout(self) -> dict[str, T.Tensor]:
+        """A (time, env, ...) Placeholder for each field of a round."""
+        return self.fields.placeholders(self.routine.n_steps, self.routine.n_envs)
+
+    def round(self, rollout: Batch) -> sg.Step:
+        """All that follows the collection of a rollout."""
+        batch = {name: x.reshape(self.round_steps, *x.shape[2:]) for name, x in rollout.items()}
+        tick = self.spec.clock.advance(self.round_steps)
+        return sg.Step(updates=tick.then(self.tracking(self.routine.round, batch)).updates)
+
+    def tracking(self, learn: Callable[[Batch], sg.Step], batch: Batch) -> sg.Step:
+        """`learn(batch)`, between the updates of the normalisers and of what else is tracked."""
+        given = self.fields.bind(batch, self.routine.n_envs)
+        before, after = (_in_turn(x).clone(given) for x in (self.body.before, self.body.after))
+        return before.then(learn(batch)).then(after)
+
+    def reporting(self, step: sg.Step) -> sg.Step:
+        """`step`, which outputs its own totals, and leaves those of the loops alone."""
+        updates = step.clone({x: T.zeros(x.shape) for x in self._totals}).updates
+        return sg.Step(T.concatenate([updates.pop(x) for x in self._totals]), updates)
+
+    def report(self) -> tuple[sg.Step, sg.Step]:
+        """Steps that output the totals since the last time, and which weights are finite."""
+        finite = T.stack([T.isfinite(x).all() for x in self.update.params])
+        return sg.Step(T.concatenate(self._totals), dict.fromkeys(self._totals, 0)), sg.Step(finite)
+
+    def sums(self, totals: np.ndarray) -> tuple[int, dict[str, tuple[float, float]]]:
+        """What joined totals hold: the number of updates, and each metric's sum and count."""
+        counts, values = [], iter(totals.tolist())
+        found: dict[str, tuple[float, float]] = {}
+        for names, _ in self.update.totals:
+            counts.append(next(values))
+            found |= {name: (next(values), counts[-1]) for name in names}
+        return int(counts[self.update.lead]), found
+
+    def metrics(self, totals: np.ndarray) -> dict[str, float]:
+        """The means that joined totals hold, for the optimizers that ran."""
+        return {name: x / count for name, (x, count) in self.sums(totals)[1].items() if count}
+
+    def has_schedule(self) -> bool:
+        """Whether anything in it reads the share of the run that has passed."""
+        return self.spec.clock.progress in sg.ancestors((self.body, self.routine.tensors))
+
+    def learns_by_schedule(self) -> bool:
+        """Whether what an update from replay does to the weights depends on the env steps."""
+        learning = self.body.objectives, self.body.added, self.body.stops, self.routine.tensors
+        return self.spec.clock.words in sg.ancestors(learning)
+
+
+def _in_turn(updates: Updates) -> sg.Step:
+    """All updates at once; but a Variable's second reads what those before it left."""
+    step, group = sg.Step(), dict[T.Variable, T.Tensor]()
+    for variable, value in updates:
+        if variable in group:
+            step, group = step.then(sg.Step(updates=group)), {}
+        group[variable] = value
+    return step.then(sg.Step(updates=group))

@@ -1,0 +1,108 @@
+"""How an on-policy agent's round of transitions becomes updates: by epochs, or by episodes."""
+
+import symgraph as sg
+import symgraph.tensor as T
+from agents.learn.routine import Routine
+from agents.learn.update import Columns, Update
+from agents.parts.episodes import EpisodeWindow
+from agents.parts.fields import Batch
+
+
+class EpochRoutine(Routine):
+    """Several passes over the rollout, in shuffled minibatches of which the last may be smaller.
+
+    If the update needs sequences, it is those that are shuffled: the longest that divide the
+    rollout and fit in a minibatch.
+    """
+
+    def __init__(
+        self, update: Update, n_steps: int, n_envs: int, n_epochs: int, batch_size: int | None
+    ) -> None:
+        super().__init__(update, n_steps, n_envs)
+        self._n_epochs, self._batch_size = n_epochs, batch_size
+        self._items = update.fields["reward"]
+        self._length(n_steps)
+        with sg.Scope("minibatches", reuse=True):
+            self._order = T.random.permutation(T.shape(self._items)[0])
+
+    def train(self, batch: Batch) -> sg.Step:
+        update, rows = self.update, len(batch["reward"])
+        columns = update.columns(batch, self.n_envs)
+        if (self._batch_size or rows) >= rows:
+            epoch, given = update.on_rows(update.step, columns, self.n_envs)
+        else:
+            epoch, given = self._in_minibatches(columns, rows)
+        step = epoch.repeat(self._n_epochs, until=update.stopped) if self._n_epochs > 1 else epoch
+        finish, more = update.on_rows(update.finish, columns, self.n_envs)
+        return update.afresh(step.then(finish).clone(given | more))
+
+    def _length(self, steps: int) -> int:
+        if not self.update.sequential or self._batch_size is None:
+            return 1
+        longest = min(steps, self._batch_size)
+        length = next(n for n in range(longest, 0, -1) if steps % n == 0)
+        if length == 1 < steps:
+            raise ValueError(
+                f"A recurrent agent learns from sequences, and no length from 2 to batch_size="
+                f"{self._batch_size} divides n_steps={steps}."
+            )
+        return length
+
+    def _in_minibatches(self, columns: Columns, rows: int) -> tuple[sg.Step, Columns]:
+        update, n, length = self.update, self.n_envs, self._length(rows // self.n_envs)
+        items, size = rows // length, (self._batch_size or rows) // length
+        order, given = T.Placeholder((items,), "int32"), {}
+
+        def on(chosen: T.Tensor) -> sg.Step:
+            index = chosen
+            if length > 1:
+                first = chosen // n * (length * n) + chosen % n
+                index = (first[None] + n * T.arange(length)[:, None]).ravel()
+            step, more = update.on_rows(
+                update.step, columns, len(chosen), lambda x: T.take(x, index, axis=0, mode="clip")
+            )
+            given.update(more)
+            return step
+
+        chosen, whole = T.Placeholder((size,), "int32"), items - items % size
+        over = {chosen: order[:whole].reshape(-1, size)}
+        epoch = on(chosen).repeat(over=over, until=update.stopped)
+        if whole < items:
+            epoch = epoch.then(on(order[whole:]))
+        return epoch.clone({order: self._order.clone({self._items: T.zeros(items)})}), given
+
+
+class EpisodeRoutine(Routine):
+    """Updates on the episodes that ended in this round, whenever they began."""
+
+    def __init__(
+        self, update: Update, n_steps: int, n_envs: int, n_epochs: int, limit: int
+    ) -> None:
+        super().__init__(update, n_steps, n_envs)
+        self._n_epochs = n_epochs
+        self._window = EpisodeWindow(update.fields, limit, n_envs)
+
+    def train(self, batch: Batch) -> sg.Step:
+        update, stored = self.update, self._window.add(batch)
+        joined, ready = stored.outputs
+        count, index = T.maximum(ready.sum(), 1), T.arange(len(ready))
+        counted = ready
+        if not update.sequential:
+            # The shape must not vary, so the ready rows repeat to fill it, with the weight 0.
+            counted, index = index < count, T.nonzero(ready, size=len(ready))[0][index % count]
+        rows, weight = T.Placeholder(ready.shape, "int32"), T.Placeholder(ready.shape)
+        any_ended = T.Placeholder((), bool)
+        step = update.step.repeat(self._n_epochs) if self._n_epochs > 1 else update.step
+        step, given = update.on_rows(
+            step.then(update.finish),
+            update.columns(joined, self.n_envs),
+            self.n_envs,
+            lambda x: x[rows],
+            weight,
+        )
+        given |= {rows: index, weight: counted * len(ready) / count, any_ended: ready.any()}
+        step = step.when(any_ended).clone(given)
+        return update.afresh(sg.Step(updates=stored.updates | step.updates))
+
+    def restart(self) -> sg.Step:
+        return self._window.abandon()

@@ -1,0 +1,67 @@
+"""The interface of samplers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import symgraph as sg
+import symgraph.tensor as T
+from agents.parts import Replay
+
+CUT = "cut"
+
+
+class Sampler:
+    """Turns replay into a batch with weights, and takes the errors back.
+
+    A sampler wraps an `inner` one, and each method here leaves the work to that. With no `inner`,
+    rows are drawn uniformly and read as they are. A subclass overrides what it changes. The
+    methods build graphs, so they are called once, and not at each update.
+
+    Attributes:
+        replay: The buffer, from `build` on.
+        info_keys: Numbers in the env's `info` to store with each row, as the fields `info.KEY`.
+    """
+
+    replay: Replay
+    info_keys: tuple[str, ...] = ()
+
+    def __init__(self, inner: Sampler | None = None) -> None:
+        self.inner = inner
+
+    def build(self, replay: Replay) -> None:
+        """Make any state, such as a `replay.column`. An edit of the agent calls this again."""
+        self.replay = replay
+        if self.inner is not None:
+            self.inner.build(replay)
+
+    def add(self, rows: T.Tensor, batch: Mapping[str, T.Tensor]) -> sg.Step:
+        """The Step that follows the writing of `batch` to `rows`. Both are (time, env, ...)."""
+        return sg.Step() if self.inner is None else self.inner.add(rows, batch)
+
+    def restart(self) -> sg.Step:
+        """The Step for when the envs are reset, so that the next rows continue no episode."""
+        return sg.Step() if self.inner is None else self.inner.restart()
+
+    def draw(self, count: int) -> tuple[T.Tensor, T.Tensor]:
+        """The numbers of `count` written rows, and the weight of each in the losses."""
+        if self.inner is None:
+            return self.replay.draw(count), T.ones(count)
+        return self.inner.draw(count)
+
+    def read(self, rows: T.Tensor) -> dict[str, T.Tensor]:
+        """The raw fields of (time, count) rows, each as (time, count, ...).
+
+        The first step of time has the drawn rows, which are learned from. Any later steps follow
+        them in their envs, for targets to use; the field `cut` then marks after which to stop.
+        """
+        return self.replay.read(rows) if self.inner is None else self.inner.read(rows)
+
+    def feedback(self, rows: T.Tensor, errors: T.Tensor) -> sg.Step:
+        """The Step that follows an update. `errors` is each drawn row's |`td_error`| before it."""
+        return sg.Step() if self.inner is None else self.inner.feedback(rows, errors)
+
+
+def chain(sampler: Sampler) -> list[Sampler]:
+    """A sampler and all that it wraps, from the outside in."""
+    return [sampler, *(() if sampler.inner is None else chain(sampler.inner))]

@@ -1,0 +1,70 @@
+"""What an off-policy agent learns from. Samplers wrap each other: `NStep(Uniform(), 3)`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import symgraph as sg
+import symgraph.tensor as T
+from agents.learn.hindsight import Hindsight
+from agents.learn.sampler import CUT, Sampler
+from agents.options.option import count
+from agents.parts import Priorities, Replay
+
+__all__ = ["Hindsight", "NStep", "Prioritized", "Sampler", "Uniform"]
+
+
+class Uniform(Sampler):
+    """Draws each written row with the same probability, and with replacement."""
+
+    def __init__(self) -> None:
+        super().__init__()
+
+
+class Prioritized(Sampler):
+    """Draws rows in proportion to p = (|δ| + `eps`)^`alpha`, in place of `inner`'s draw.
+
+    A row weighs p^−`beta`, over the largest weight of its batch, and a new row has the largest p so
+    far (Schaul et al. 2016). Each setting is a number, or a tensor such as `g.option` gives.
+    """
+
+    def __init__(
+        self, inner: Sampler, *, alpha: Any = 0.6, beta: Any = 0.4, eps: Any = 1e-6
+    ) -> None:
+        super().__init__(inner)
+        self._alpha, self._beta, self._eps = alpha, beta, eps
+
+    def build(self, replay: Replay) -> None:
+        super().build(replay)
+        self._priorities, self._drawn = Priorities(replay.capacity, replay=replay), False
+
+    def add(self, rows: T.Tensor, batch: Mapping[str, T.Tensor]) -> sg.Step:
+        ranked = self._priorities.set(rows.ravel(), self._priorities.largest)
+        return super().add(rows, batch).then(ranked)
+
+    def draw(self, count: int) -> tuple[T.Tensor, T.Tensor]:
+        rows, self._drawn = self.replay.intact(self._priorities.draw(count)), True
+        return rows, self._priorities.weights(rows, self._beta)
+
+    def feedback(self, rows: T.Tensor, errors: T.Tensor) -> sg.Step:
+        if not self._drawn:
+            raise ValueError(
+                "prioritized has no effect, because the sampler around it never calls its draw."
+            )
+        ranked = self._priorities.set(rows, (errors + self._eps) ** self._alpha)
+        return super().feedback(rows, errors).then(ranked)
+
+
+class NStep(Sampler):
+    """Reads with each row the `n` − 1 that follow it in its env, for `td_target` to sum over."""
+
+    def __init__(self, inner: Sampler, n: int) -> None:
+        super().__init__(inner)
+        self._n = count("n", n)
+
+    def build(self, replay: Replay) -> None:
+        super().build(replay)
+        replay.link()
+
+    def read(self, rows: T.Tensor) -> dict[str, T.Tensor]:
+        window, cut = (x.reshape(self._n, -1) for x in self.replay.windows(rows[0], self._n))
+        return super().read(window) | {CUT: cut}

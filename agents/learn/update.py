@@ -1,0 +1,214 @@
+"""One update of all optimizers, derived from the declared losses."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import symgraph as sg
+import symgraph.tensor as T
+from agents.declare.markers import FIXED, Targets
+from agents.declare.spec import Body, Objective, Spec, Updates
+from agents.learn.recurrence import unrolled
+from agents.parts.counters import every
+from agents.parts.fields import TRANSITION, Batch
+from agents.parts.state import Lifetime, Owned
+
+Columns = dict[T.Tensor, T.Tensor]
+
+
+class Update:
+    """The optimizers' Steps, over Placeholders for a batch and for the values that are fixed on it.
+
+    Args:
+        spec, body, targets: The declaration, its Body with all copies made, and their targets.
+        regular: Whether the number of updates follows from the number of steps alone.
+        also: Named tensors that the learner reads, if there are such, and fields that it needs.
+
+    Attributes:
+        step: One update on a minibatch.
+        finish: The optimizers that run once, after the minibatches.
+        named: The tensors of `also`, over the same Placeholders.
+        fields: What to store: a transition's fields, and others that are read.
+        sequential: Whether a batch must be whole sequences.
+        params: The Variables that it trains.
+        losses: The names of the metrics that are parts of a loss.
+        totals: For each optimizer, its metrics' names and a Variable with their count and sums.
+        lead: The index of an optimizer that runs in every update, if any does.
+        stopped: If the agent stops early, the Variable that says it has.
+        waiting: If a network is trained only now and then, whether the last update left it out.
+    """
+
+    def __init__(
+        self, spec: Spec, body: Body, targets: Targets, *, regular: bool, also: Collection[str] = ()
+    ) -> None:
+        if not body.objectives:
+            raise ValueError("The agent has nothing to learn. Call g.minimize(loss).")
+        self._spec, self._regular, remembered = spec, regular and not body.stops, body.remembered
+        self._networks = {*targets.twins, *sg.ancestors(body.acting)}
+        minimised = set(sg.ancestors((body.objectives, body.added)))
+        named = {
+            name: x
+            for name, x in body.named.items()
+            if name in also or (isinstance(x, T.Tensor) and x in minimised and not x.ndim)
+        }
+        body = body._replace(named=named, acting={}, recorded={}, remembered={})
+        fields = spec.fields
+        self.fields = fields.only({*fields.of(*TRANSITION), *fields.read_by(body), *also})
+        with sg.Scope("optimizers", reuse=True):
+            body = body._replace(before=(), after=())
+            marked = [x for x in sg.ancestors(body, stop=lambda x: x.op is FIXED) if x.op is FIXED]
+            holders = {x: T.Placeholder(x.shape, x.dtype, x.name.replace("/", "_")) for x in marked}
+            self._fixed = {holder: x for x, holder in holders.items()}
+            body, remembered = sg.clone(
+                (body, remembered), {**holders, spec.deterministic: False}, strict=False
+            )
+            memory = unrolled(fields, remembered, body)
+            self.sequential = bool(memory)
+            self.totals: list[tuple[list[str], T.Variable]] = []
+            self.stopped: T.Variable | None = None
+            self.waiting: T.Tensor | None = None
+            body = sg.clone(body, memory)
+            self.named = {name: x for name, x in body.named.items() if name in also}
+            self._build(body)
+
+    def columns(self, batch: Batch, lanes: int) -> Columns:
+        """What each Placeholder of `step` holds for `batch`, from the state before the update."""
+        fixed = sg.clone(list(self._fixed.values()), self.fields.bind(batch, lanes))
+        columns = {self.fields[name]: x for name, x in batch.items()}
+        columns |= dict(zip(self._fixed, fixed, strict=True))
+        # A rollout is made from the weights too, and their gradient must not follow it there.
+        return {key: T.stop_gradient(x) for key, x in columns.items()}
+
+    def on_rows(
+        self,
+        step: sg.Step,
+        columns: Columns,
+        lanes: int,
+        pick: Callable[[T.Tensor], T.Tensor] = lambda x: x,
+        weight: Any = None,
+    ) -> tuple[sg.Step, Columns]:
+        """Feed `step` the minibatch that `pick` takes from each column.
+
+        Returns the new Step, and the substitution to apply after it has been repeated, so that
+        fixed values are computed once and not in every pass.
+        """
+        holders = {key: T.Placeholder(x.shape, x.dtype, key.name) for key, x in columns.items()}
+        picked = {key: pick(x) if key.shape[:1] == (None,) else x for key, x in holders.items()}
+        picked |= self.fields.bind({"reward": picked[self.fields["reward"]]}, lanes, weight)
+        return step.clone(picked), {holders[key]: x for key, x in columns.items()}
+
+    def afresh(self, step: sg.Step) -> sg.Step:
+        """`step`, after taking back an earlier batch's early stop."""
+        if self.stopped is None:
+            return step
+        both = sg.Step(updates={self.stopped: False}).then(step)
+        return sg.Step(both.outputs[1], both.updates)
+
+    def _build(self, body: Body) -> None:
+        added = [_narrowed(loss, params) for loss, params in body.added]
+        owned = _divide(body.objectives, added)
+        self.params = list(dict.fromkeys(v for params in owned for v in params))
+        always = (i for i, x in enumerate(body.objectives) if x.every == 1 and not x.once)
+        self.lead = next(always, 0)
+        # A metric is computed with the first loss that it is part of, at no extra cost.
+        parts = [set(sg.ancestors(objective.loss)) for objective in body.objectives]
+        place = {
+            name: next((i for i, nodes in enumerate(parts) if x in nodes), self.lead)
+            for name, x in body.watched.items()
+        }
+        minimised = set(sg.ancestors(added)).union(*parts)
+        self.losses = [name for name, x in body.watched.items() if x in minimised and not x.ndim]
+        steps = [sg.Step(), sg.Step()]
+        for i, (objective, params) in enumerate(zip(body.objectives, owned, strict=True)):
+            extra = [loss for loss in added if not set(params).isdisjoint(sg.trained_by(loss))]
+            objective = objective._replace(loss=sum(extra, objective.loss))
+            metrics = {name: self._mean(x) for name, x in body.watched.items() if place[name] == i}
+            if self._spec.config.gradient_stats:
+                metrics |= _gradient_stats(objective, params, body.named)
+            with sg.Scope(objective.name):
+                moving = body.moving if i == self.lead else ()
+                step = self._descend(objective, params, metrics, moving)
+            steps[objective.once] = sg.Step(updates=steps[objective.once].then(step).updates)
+        step, self.finish = steps
+        if body.stops:
+            with sg.Scope("metrics"):
+                self.stopped = Owned(False, "stopped", lifetime=Lifetime.UNSAVED)
+            test = sg.Step(updates={self.stopped: self.stopped | T.stack(body.stops).any()})
+            step = test.then(step.when(~self.stopped))
+        self.step = sg.Step(updates=step.updates)
+
+    def _mean(self, x: T.Tensor) -> T.Tensor:
+        x = x.astype("float32")
+        if x.shape[:1] != (None,):
+            return x.mean()
+        return self.fields.mean(x) / self.fields.weight.mean()
+
+    def _descend(
+        self, objective: Objective, params: list[T.Variable], metrics: Batch, moving: Updates
+    ) -> sg.Step:
+        if not params:
+            raise ValueError(
+                f"No gradient leads from the loss of the optimizer {objective.name!r} to a "
+                f"trainable Variable."
+            )
+        updates = objective.optimizer(objective.loss, params=params, **objective.settings).updates
+        with sg.Scope("metrics"):
+            totals = Owned(0.0, "totals", (1 + len(metrics),), lifetime=Lifetime.UNSAVED)
+        self.totals.append((list(metrics), totals))
+        step = sg.Step(
+            updates={**dict(moving), **updates, totals: totals + T.stack([1.0, *metrics.values()])}
+        )
+        if objective.steps != 1:
+            step = step.repeat(objective.steps)
+        # Targets wait for the first optimizer of a network that acts or has a target copy.
+        trains_network = not self._networks.isdisjoint(params)
+        self._networks -= set(params)
+        if objective.every != 1:
+            tick = every(objective.every, shared=self._regular)
+            due = T.Placeholder((), "int32", "due")
+            step = tick.then(step.when(due), feed={due: tick.outputs})
+            if trains_network:
+                waiting = next(iter(tick.updates)) != 0
+                self.waiting = waiting if self.waiting is None else self.waiting | waiting
+        return step
+
+
+def _gradient_stats(objective: Objective, params: list[T.Variable], named: Batch) -> Batch:
+    """The gradient norm of each named term of the loss, and the mean sizes of all."""
+    found, terms = {}, set(sg.ancestors(objective.loss))
+    for name, x in named.items():
+        if x in terms and not x.ndim and not set(params).isdisjoint(sg.trained_by(x)):
+            squares = [(part**2).sum() for part in sg.gradients(x, params)]
+            found[f"{objective.name}/{name}_grad_norm"] = T.sqrt(T.stack(squares).sum())
+    count = sum(v.size or 0 for v in params)
+    for name, xs in (("weight", params), ("gradient", sg.gradients(objective.loss, params))):
+        found[f"{objective.name}/mean_abs_{name}"] = (
+            T.stack([abs(x).sum() for x in xs]).sum() / count
+        )
+    return found
+
+
+def _divide(objectives: Sequence[Objective], added: list[T.Tensor]) -> list[list[T.Variable]]:
+    """The Variables of each optimizer: those of its own loss, and new ones of added losses.
+
+    A new one joins the first optimizer of a network that its loss trains, or else of any network.
+    That is never one of scalars alone, such as a temperature's, nor one that runs `once`.
+    """
+    owned = []
+    for objective in objectives:
+        frozen = set(sg.trained_by(objective.frozen))
+        owned.append([v for v in sg.trained_by(objective.loss) if v not in frozen])
+    networks = {
+        i: weights
+        for i, objective in enumerate(objectives)
+        if not objective.once and (weights := {v for v in owned[i] if v.ndim})
+    }
+    for trained in map(sg.trained_by, added):
+        under = (i for i, weights in networks.items() if not weights.isdisjoint(trained))
+        taken = {v for params in owned for v in params}
+        owned[next(under, min(networks, default=0))] += [v for v in trained if v not in taken]
+    return owned
+
+
+def _narrowed(loss: T.Tensor, params: list[T.Variable] | None) -> T.Tensor:
+    others = set() if params is None else set(sg.trained_by(loss)) - set(params)
+    return loss.clone({v: T.stop_gradient(v) for v in others})

@@ -1,0 +1,266 @@
+"""Typed options: how they are declared, read from text, checked and written back."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import decimal
+import math
+import numbers
+import os
+import re
+import types
+import typing
+from collections.abc import Callable, Collection, Mapping, Sized
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+import symgraph as sg
+from agents.options.porting import PORTING
+from agents.parts import schedules
+
+Float = float | schedules.Schedule
+_LONGEST = 64
+_BOOLEANS = dict.fromkeys(["true", "yes", "on", "1"], True) | dict.fromkeys(
+    ["false", "no", "off", "0"], False
+)
+
+
+def option(
+    default: Any,
+    help: str,
+    *,
+    low: float | None = None,
+    high: float | None = None,
+    schedule: bool = True,
+    only_with: Mapping[str, Any] | None = None,
+    saved: bool = True,
+) -> Any:
+    """A field of a Config.
+
+    Args:
+        default: Its default. A subclass changes it with a plain `name: type = value`.
+        help: One line for `--help` and the docs.
+        low, high: Its range, ends included.
+        schedule: Whether a float option also takes a schedule.
+        only_with: The values that other options must have for this one to have an effect.
+            `...` stands for any value but the default.
+        saved: Whether checkpoints hold it. One that only fills Variables need not be.
+    """
+    about = {"help": help, "low": low, "high": high, "schedule": schedule, "only_with": only_with}
+    return dataclasses.field(default=default, metadata=about | {"saved": saved})
+
+
+class Option(NamedTuple):
+    """All that is known of one option."""
+
+    name: str
+    type: Any
+    default: Any
+    help: str = ""
+    low: float | None = None
+    high: float | None = None
+    schedule: bool = True
+    only_with: Mapping[str, Any] | None = None
+    saved: bool = True
+
+    @property
+    def kinds(self) -> tuple[Any, ...]:
+        """The members of its type, if that is a union."""
+        union = typing.get_origin(self.type) in (typing.Union, types.UnionType)
+        return typing.get_args(self.type) if union else (self.type,)
+
+    @property
+    def is_code(self) -> bool:
+        """Whether it takes a function or a class, which no flag or file can give."""
+        return typing.get_origin(self.kinds[0]) is Callable
+
+    @property
+    def choices(self) -> str:
+        """A sentence with its possible values, if they can be listed."""
+        listed = typing.get_origin(self.kinds[0]) is Literal
+        return f"One of {', '.join(self._words)}. " if listed else ""
+
+    @property
+    def _words(self) -> dict[str, Any]:
+        literals = (kind for kind in self.kinds if typing.get_origin(kind) is Literal)
+        return {str(word).lower(): word for kind in literals for word in typing.get_args(kind)}
+
+    def read(self, value: Any) -> Any:
+        """`value`, or what it says if it is text, with this option's type and within its range."""
+        try:
+            return self._convert(value)
+        except (ValueError, OverflowError) as error:
+            raise ValueError(f"{self.name}: {error}") from None
+
+    def _convert(self, value: Any) -> Any:
+        word = value.strip().lower() if isinstance(value, str) else None
+        if type(None) in self.kinds and (value is None or word in ("none", "null")):
+            return None
+        if word in self._words:
+            return self._words[word]
+        kind = self.kinds[0]
+        origin = typing.get_origin(kind) or kind
+        if kind is bool:
+            return boolean(value)
+        if kind is int:
+            return self._in_range(whole(value))
+        if kind is float:
+            return self._float(value)
+        if origin is tuple:
+            items = re.findall(r"[^\s,()\[\]]+", value) if word is not None else value
+            if isinstance(items, Mapping):
+                raise ValueError(
+                    f"it takes a list, not {value!r}. The critic's widths are critic_arch."
+                )
+            if isinstance(items, Sized) and len(items) > _LONGEST:
+                raise ValueError(f"it takes at most {_LONGEST} items.")
+            item = self._replace(type=typing.get_args(kind)[0])
+            return tuple(item._convert(x) for x in (items if np.iterable(items) else [items]))
+        if origin is Literal:
+            if Any in self.kinds and word is None:
+                return value
+            raise ValueError(f"{value!r} is not one of {', '.join(self._words)}.")
+        if origin is not Any and not isinstance(value, origin):
+            raise ValueError(f"it takes a {origin.__name__.lower()}, not {value!r}.")
+        return dict(value) if origin is Mapping else value
+
+    def _float(self, value: Any) -> Float:
+        if isinstance(value, str):
+            if value.startswith("auto_"):
+                raise ValueError(f"for {value!r}, leave it at auto and pass ent_coef_init.")
+            try:
+                value = float(value)
+            except ValueError:
+                value = schedules.parse(value)
+        if isinstance(value, schedules.Schedule):
+            if not self.schedule:
+                raise ValueError("it takes a number, and no schedule.")
+            for extreme in value.extremes():
+                self._in_range(extreme)
+            return value
+        if callable(value):
+            raise ValueError(
+                "a bare function is refused, because libraries disagree on its argument. Use one "
+                "of agents.schedules, such as Linear(3e-4, 0), or Optax(f) for a function of the "
+                "env steps."
+            )
+        if isinstance(value, bool) or not isinstance(value, numbers.Real):
+            raise ValueError(f"it takes a number, not {value!r}.")
+        return self._in_range(float(value))
+
+    def _in_range(self, value: Any) -> Any:
+        low, high = self.low, self.high
+        if not math.isfinite(value):
+            raise ValueError(f"{value} is not a finite number.")
+        if (low is not None and value < low) or (high is not None and value > high):
+            bounds = [f"at least {low}"] * (low is not None) + [f"at most {high}"] * (
+                high is not None
+            )
+            raise ValueError(f"{value} is out of range; it must be {' and '.join(bounds)}.")
+        return value
+
+
+def describe(config: type[Any], *, fixed: bool = False) -> dict[str, Option]:
+    """The options of a Config class, by name; with `fixed`, also those that it does not offer."""
+    for parent in reversed(config.__mro__[:-1]):
+        if "__dataclass_fields__" not in vars(parent):  # spares a user's subclass the decorator
+            dataclasses.dataclass(frozen=True, kw_only=True)(parent)
+    hints, found = typing.get_type_hints(config), {}
+    for field in dataclasses.fields(config):
+        declared = (vars(c).get("__dataclass_fields__", {}).get(field.name) for c in config.__mro__)
+        about: Mapping[str, Any] = next((f.metadata for f in declared if f and f.metadata), {})
+        make: Callable[[], Any] | Any = field.default_factory
+        default = field.default if make is dataclasses.MISSING else make()
+        found[field.name] = Option(field.name, hints[field.name], default, **about)
+    hidden = () if fixed else config.fixed
+    return {name: about for name, about in found.items() if name not in hidden}
+
+
+def unmet(name: str, options: Mapping[str, Option], values: Mapping[str, Any]) -> str:
+    """What the option needs of the others to have an effect, and does not get; else nothing."""
+    for other, needed in (options[name].only_with or {}).items():
+        allowed = needed if isinstance(needed, tuple) else (needed,)
+        if needed is ... and values[other] == options[other].default:
+            return f"{other}="
+        if needed is not ... and values[other] not in allowed:
+            return f"{other}={' or '.join(map(repr, allowed))}"
+    return ""
+
+
+def changed(config: Any, names: Collection[str]) -> list[str]:
+    """Those of `names` that are options of `config`, and not at their defaults."""
+    options = describe(type(config)).items()
+    return [name for name, x in options if name in names and vars(config)[name] != x.default]
+
+
+def refuse_unless(config: Any, met: bool, what: str, *names: str) -> None:
+    """Refuse options that were set where they would have no effect."""
+    if not met and (idle := changed(config, names)):
+        raise ValueError(f"{idle[0]} has an effect only with {what}.")
+
+
+def check_names(config: type, names: Any, owner: str) -> None:
+    """Refuse names that are no options of `config`."""
+    known = describe(config)
+    for name in names:
+        if name not in known:
+            raise ValueError(
+                f"{owner} has no option {name!r}. {PORTING.get(name) or sg.suggest(name, known)}"
+            )
+
+
+def whole(value: Any) -> int:
+    """An integer from a number, or from text such as `1e6`, `100k` or `1_000_000`."""
+    text = str(value).strip().lower()
+    scale = {"k": 10**3, "m": 10**6}.get(text[-1:], 1)
+    try:
+        number = decimal.Decimal(text[:-1] if scale > 1 else text) * scale
+        if abs(number) < 2**63 and number == int(number):
+            return int(number)
+    except decimal.DecimalException:
+        pass
+    raise ValueError(f"{value!r} is not a whole number below 2**63.")
+
+
+def count(name: str, value: Any, *, least: int = 1) -> int:
+    """An argument that is a count, read as the options are."""
+    with contextlib.suppress(ValueError):
+        if (number := whole(value)) >= least:
+            return number
+    raise ValueError(f"{name} must be a whole number from {least} up, not {value!r}.")
+
+
+def boolean(value: Any) -> bool:
+    """A bool from one, or from text such as `false` or `Yes`."""
+    if (text := str(value).strip().lower()) not in _BOOLEANS:
+        raise ValueError(f"{value!r} is neither true nor false.")
+    return _BOOLEANS[text]
+
+
+def to_plain(config: Any, *, saving: bool = False) -> tuple[dict[str, Any], list[str]]:
+    """The options as JSON values, and the names of those that are code and so are left out."""
+    plain: dict[str, Any] = {}
+    code = []
+    for name, about in describe(type(config)).items():
+        value = vars(config)[name]
+        value = os.fspath(value) if isinstance(value, os.PathLike) else value
+        if saving and not about.saved:
+            continue
+        if isinstance(value, schedules.Schedule) and value.numbers():
+            plain[name] = str(value)
+        elif is_plain(value):
+            plain[name] = list(value) if isinstance(value, tuple) else value
+        else:
+            code.append(name)
+    return plain, code
+
+
+def is_plain(value: Any) -> bool:
+    """Whether JSON can hold it."""
+    if isinstance(value, dict):
+        return all(isinstance(key, str) and is_plain(item) for key, item in value.items())
+    if isinstance(value, tuple | list):
+        return all(map(is_plain, value))
+    return value is None or isinstance(value, bool | int | float | str)

@@ -1,0 +1,164 @@
+"""The schema of a transition: its fields, the kind of each, and a batch's time axis."""
+
+from __future__ import annotations
+
+import copy
+import enum
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import symgraph as sg
+import symgraph.tensor as T
+from agents.parts.spaces import MASK, Layout
+
+Batch = Mapping[str, T.Tensor]
+
+
+class Kind(enum.Enum):
+    """Where a field's values come from. A field is named after its kind: `info.cost`."""
+
+    OBS = "obs"
+    ACTION = "action"
+    NEXT_OBS = "next_obs"
+    OUTCOME = ""  # reward, terminated and truncated
+    INFO = "info"  # the env's info
+    RECORDED = "recorded"  # computed when the action was chosen
+    MEMORY = "memory"  # what the env's actor carried into this step
+
+    def field(self, key: str) -> str:
+        """The name of the field of this kind with this key, which may be empty."""
+        return ".".join(filter(None, (self.value, key)))
+
+
+TRANSITION = (Kind.OBS, Kind.ACTION, Kind.NEXT_OBS, Kind.OUTCOME)  # what is always stored
+MASK_FIELD = Kind.OBS.field(MASK)
+
+
+def next_name(obs: str) -> str:
+    """The field that holds an observation's leaf one step later."""
+    return f"next_{obs}"
+
+
+def frames_name(obs: str) -> str:
+    """The field that holds the stacked frames before an observation's leaf."""
+    return Kind.MEMORY.field(obs)
+
+
+class _Entry(NamedTuple):
+    kind: Kind
+    key: str
+    placeholder: T.Tensor
+
+
+class Fields(Mapping[str, T.Tensor]):
+    """A Placeholder for each field of a batch, by name. It never changes; `add` gives another.
+
+    A batch has a row for each transition. Its rows are in time order, with several sequences side
+    by side, which are called lanes: the envs of a rollout, or the windows of a sample.
+
+    Attributes:
+        seen: The leaves of the env's observations.
+        observations: The same, with the action mask if that comes from `info`.
+        actions: The leaves of the actions.
+        weight: Each row's weight in a mean.
+    """
+
+    def __init__(self, seen: Any, observations: Any, actions: Any) -> None:
+        self.seen, self.observations = Layout(seen), Layout(observations)
+        self.actions = Layout(actions, actions=True)
+        self.weight = T.Placeholder((None,), name="weight")
+        self._lanes = T.Placeholder((None,), name="lanes")  # a size must be some tensor's length
+        self._entries: dict[str, _Entry] = {}
+        layouts = self.observations, self.actions, self.observations
+        for kind, layout in zip((Kind.OBS, Kind.ACTION, Kind.NEXT_OBS), layouts, strict=True):
+            for x in layout.placeholders(kind.value):
+                self._entries[x.name] = _Entry(kind, x.name.partition(".")[2], x)
+        for key, dtype in (("reward", "float32"), ("terminated", bool), ("truncated", bool)):
+            self._entries[key] = _Entry(Kind.OUTCOME, key, T.Placeholder((None,), dtype, key))
+
+    def __getitem__(self, name: str) -> T.Tensor:
+        if name not in self._entries:
+            raise KeyError(f"There is no field {name!r}. {sg.suggest(name, self._entries)}")
+        return self._entries[name].placeholder
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._entries
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def of(self, *kinds: Kind) -> dict[str, T.Tensor]:
+        """The fields of these kinds."""
+        return {name: x.placeholder for name, x in self._entries.items() if x.kind in kinds}
+
+    def key(self, name: str) -> str:
+        """A field's name without its kind: for `info.cost`, the key `cost`."""
+        return self._entries[name].key
+
+    def frames(self) -> dict[str, str]:
+        """For each field of stacked frames, the observation's leaf that they precede."""
+        return {frames_name(x): x for x in self.of(Kind.OBS) if frames_name(x) in self}
+
+    def add(self, kind: Kind, key: str, shape: Sequence[int], dtype: Any) -> Fields:
+        """These fields and one more, unless it is among them."""
+        if (name := kind.field(key)) not in self:
+            x = T.Placeholder((None, *shape), dtype, name.replace("/", "_"))
+            return self._with(self._entries | {name: _Entry(kind, key, x)})
+        if self[name].shape[1:] != tuple(shape):
+            raise ValueError(f"{name} was declared with the shape {self[name].shape[1:]}.")
+        return self
+
+    def only(self, names: Collection[str]) -> Fields:
+        """Those with these names."""
+        return self._with({name: x for name, x in self._entries.items() if name in names})
+
+    def read_by(self, tensors: Any) -> dict[str, T.Tensor]:
+        """The fields that a nest of tensors depends on."""
+        read = set(sg.ancestors(tensors))
+        return {name: x for name, x in self.items() if x in read}
+
+    def placeholders(self, *leading: int | None) -> dict[str, T.Tensor]:
+        """A new Placeholder for each field, with these leading axes."""
+        with sg.Graph():
+            return {
+                name: T.Placeholder((*leading, *x.shape[1:]), x.dtype, x.name)
+                for name, x in self.items()
+            }
+
+    def bind(self, batch: Batch, lanes: Any, weight: Any = None) -> dict[T.Tensor, T.Tensor]:
+        """The mapping that clones declared tensors onto `batch`. By default rows weigh 1."""
+        if weight is None:
+            weight = T.ones(T.shape(next(iter(batch.values())))[0])
+        given = {self[name]: x for name, x in batch.items()}
+        return given | {self.weight: weight, self._lanes: T.zeros(lanes)}
+
+    def mean(self, x: T.Tensor) -> T.Tensor:
+        """The mean over a batch, with each row's `weight`."""
+        return (self.weight * (x if x.ndim == 1 else T.flatten2d(x).mean(1))).mean()
+
+    def by_time(self, x: T.Tensor) -> T.Tensor:
+        """A batch's rows as (time, lane, ...)."""
+        return by_time(x, T.shape(self._lanes)[0])
+
+    def is_over_time(self, tensors: Any) -> bool:
+        """Whether a nest of tensors depends on how the rows follow each other."""
+        return self._lanes in sg.ancestors(tensors)
+
+    def _with(self, entries: dict[str, _Entry]) -> Fields:
+        other = copy.copy(self)
+        other._entries = entries
+        return other
+
+
+def by_time(x: T.Tensor, lanes: T.Tensor | int) -> T.Tensor:
+    """Rows in time order, with `lanes` sequences side by side, as (time, lane, ...)."""
+    # At run time this is a reshape. Unlike one, it has a shape for any number of rows.
+    return T.resize(x, ((T.shape(x)[0] + lanes - 1) // lanes, lanes, *x.shape[1:]))
+
+
+def by_row(x: T.Tensor, like: T.Tensor) -> T.Tensor:
+    """The inverse of `by_time`, for a batch with as many rows as `like`."""
+    return T.resize(x, (T.shape(like)[0], *x.shape[2:]))

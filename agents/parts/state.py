@@ -1,0 +1,75 @@
+"""What the maker of a Variable says about it: how long it lasts, and how it is saved.
+
+A plain Variable lasts as long as its agent, is saved whole, and has one value for each member of a
+Population. The maker of any other makes an `Owned`.
+"""
+
+import enum
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+import symgraph.tensor as T
+
+Arrays = Mapping[str, np.ndarray]  # by the paths of their Variables
+
+
+class Lifetime(enum.Flag):
+    """What ends a Variable's value, beside a reset."""
+
+    AGENT = 0
+    EPISODE = enum.auto()  # other envs. All such state is restored together, or none of it is.
+    REPLAY = enum.auto()  # a checkpoint that leaves replay out
+    UNSAVED = enum.auto()  # any checkpoint or edit: options, and the metrics' running totals
+
+
+class Keeper:
+    """Looks after Variables that only make sense together. Each method may leave them alone."""
+
+    def trim(self, arrays: Arrays) -> dict[str, np.ndarray]:
+        """Shorter arrays to save in place of these, such as only the rows that are written."""
+        return {}
+
+    def resize(self, saved: Arrays) -> Mapping[str, np.ndarray | None]:
+        """Arrays of the Variables' shapes in place of saved ones; None for one to drop."""
+        return {}
+
+    def inherit(self, old: Mapping[str, T.Variable]) -> list[T.Variable]:
+        """After an edit, which of its Variables must start again. It may refuse the edit."""
+        return []
+
+
+class Owned(T.Variable):
+    """State that no optimizer trains, with what its maker knows of it.
+
+    Attributes:
+        lifetime: What ends its value.
+        keeper: Who trims and resizes it.
+        shared: Whether it is the same whatever the seed. The members of a Population then hold
+            one copy, and a condition on it is a real branch.
+    """
+
+    def __init__(
+        self,
+        value: Any,
+        name: str,
+        shape: tuple[int, ...] | None = None,
+        dtype: Any = None,
+        *,
+        lifetime: Lifetime = Lifetime.AGENT,
+        keeper: Keeper | None = None,
+        shared: bool = False,
+    ) -> None:
+        super().__init__(value, name, False, shape, dtype)
+        self.lifetime, self.keeper, self.shared = lifetime, keeper, shared
+
+
+def lifetime_of(variable: T.Variable) -> Lifetime:
+    """What ends any Variable's value."""
+    return variable.lifetime if isinstance(variable, Owned) else Lifetime.AGENT
+
+
+def is_shared(variable: T.Variable) -> bool:
+    """Whether the members of a Population hold one copy of it."""
+    return isinstance(variable, Owned) and variable.shared

@@ -1,0 +1,1 @@
+"""Compiling Steps for devices, and feeding them from envs or recorded data."""

@@ -1,0 +1,97 @@
+"""The compiled functions that a user's own loop calls: train, update_target and read."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+import symgraph as sg
+import symgraph.tensor as T
+from agents.learn.program import Program
+from agents.parts.fields import MASK_FIELD, Fields, Kind
+from agents.run.policy import as_batch
+from agents.run.session import Session
+
+
+def train(session: Session, batch: Mapping[str, Any]) -> dict[str, float]:
+    """One update, and its metrics."""
+    program, routine = session.program, session.program.routine
+    arrays = _flatten(batch, program.fields)
+    rows = len(arrays[0])
+    if routine.replay is not None and session.spec.counts_steps:
+        raise ValueError(
+            "normalize_reward, noise_decay and bonus='count' must see each step once, and a "
+            "replayed batch repeats them. Use fit."
+        )
+    if not rows or rows % routine.lanes(rows):
+        raise ValueError(
+            f"A batch holds whole steps of n_envs={routine.n_envs} envs; this one has {rows} rows."
+        )
+
+    def make(program: Program) -> sg.Function:
+        inputs = program.fields.placeholders(rows)
+        step = program.reporting(program.tracking(routine.train, inputs))
+        return session.executor.function(inputs.values(), step)
+
+    return program.metrics(session.cached(("train", rows), make)(*arrays))
+
+
+def update_target(session: Session, tau: float | None) -> None:
+    """Move the target copies by `tau`, or by the option's current value."""
+
+    def make(program: Program) -> sg.Function:
+        if not program.targets.twins:
+            raise ValueError("This agent has no target copies to update.")
+        given, default = T.Placeholder((), name="tau"), program.spec.options.get("tau", 1.0)
+        step = program.targets.move(T.where(T.isnan(given), default, given))
+        return session.executor.function([given], step)
+
+    session.cached("update_target", make)(np.nan if tau is None else tau)
+
+
+def read(session: Session, name: str, batch: Mapping[str, Any], *, debug: bool = False) -> Any:
+    """A named tensor on those fields of `batch` that it needs."""
+
+    def make(program: Program) -> tuple[Fields, sg.Function]:
+        fields, output = program.spec.fields, program.body.tensor(name)
+        rows = T.shape(next(iter(fields.read_by(output).values()), fields["reward"]))[0]
+        output = sg.clone(output, fields.bind({}, program.routine.lanes(rows), T.ones(rows)))
+        fields = fields.only(fields.read_by(output))
+        return fields, session.executor.function(fields.values(), sg.Step(output), debug=debug)
+
+    fields, function = session.cached(("read", name, debug), make)
+    return function(*_flatten(batch, fields))
+
+
+def read_rows(session: Session, name: str, state: Any, **values: Any) -> Any:
+    """A named tensor on one observation and action, or on batches. Memory is `state`, or blank."""
+    fields, batch = session.spec.fields, dict[str, np.ndarray]()
+    if name not in session.spec.body.named:
+        raise ValueError(f"{session.algorithm.__name__} has no {name!r}.")
+    for field, value in values.items():
+        layout = fields.seen if field == "obs" else fields.actions
+        leaves, single = as_batch(layout, value, field)
+        batch |= dict(zip(layout.names(field), leaves, strict=True))
+    unknown = fields.only([*fields.of(Kind.MEMORY), MASK_FIELD])
+    blank = {key: np.zeros((len(leaves[0]), *x.shape[1:])) for key, x in unknown.items()}
+    found = read(session, name, blank | dict(state or {}) | batch)
+    return found[0] if single else found
+
+
+def _flatten(batch: Mapping[str, Any], fields: Fields) -> list[np.ndarray]:
+    """The arrays for `fields`, from a batch whose observations and actions may be nested."""
+    given = dict(batch)
+    for field, layout in (
+        ("obs", fields.seen),
+        ("next_obs", fields.seen),
+        ("action", fields.actions),
+    ):
+        if layout.nested and field in given:
+            given |= dict(zip(layout.names(field), layout.flatten(given.pop(field)), strict=True))
+    if lacking := [name for name in fields if name not in given]:
+        raise ValueError(f"The batch lacks {', '.join(lacking)}. It needs {', '.join(fields)}.")
+    arrays = [np.asarray(given[name]) for name in fields]
+    if len({x.shape[:1] for x in arrays}) > 1 or not all(x.ndim for x in arrays):
+        shapes = ", ".join(f"{name} {x.shape}" for name, x in zip(fields, arrays, strict=True))
+        raise ValueError(f"All fields of a batch need the same number of rows; got {shapes}.")
+    return arrays

@@ -1,0 +1,90 @@
+"""Choosing the loop and the device, and how XLA should compile for them."""
+
+import contextlib
+import functools
+import os
+import sys
+from typing import Any
+
+import jax
+
+from agents.envs.source import Source
+from agents.options.config import Config
+from agents.options.option import changed
+from agents.parts.spaces import Layout
+
+# Below a width of 512, splitting an operation between threads costs more than it gains.
+_WHOLE = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter"}
+# Up to 128, so does handing one to another thread: this order lets one thread run most of them.
+_NARROW = _WHOLE | {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+# Above that, independent products run side by side, each on one thread.
+_MIDDLE = _WHOLE | {"xla_cpu_multi_thread_eigen": False}
+
+
+def choose_loop(config: Config, source: Source) -> str:
+    """The loop that `config.loop` comes to on this env."""
+    if source.recording is not None:
+        if idle := changed(config, ("n_envs", "workers", "loop")):
+            raise ValueError(f"A Dataset has no envs to step, so it takes no {idle[0]}.")
+        return "recorded"
+    if config.workers and (config.loop == "compiled" or source.instance is not None):
+        raise ValueError(
+            "workers make their own envs for the host loop, so they need loop='host' or 'auto', "
+            "and an id or a function."
+        )
+    if config.loop == "compiled" and source.jax is None:
+        raise ValueError(
+            f"The compiled loop needs a JaxEnv, or the plain id of an env with a JAX twin; "
+            f"{source.name}, as given, is neither. Use loop='host'."
+        )
+    if config.loop == "auto":
+        return "host" if source.jax is None or config.workers else "compiled"
+    return config.loop
+
+
+def choose_devices(config: Config, source: Source, loop: str) -> list[Any]:
+    """The devices of the kind that `config.device` comes to. A lone agent takes the first."""
+    # Handing each small call to another thread doubles its cost. This setting counts only if no
+    # backend has started yet.
+    if "JAX_CPU_ENABLE_ASYNC_DISPATCH" not in os.environ:
+        jax.config.update("jax_cpu_enable_async_dispatch", False)
+    # A GPU takes ten times as long as the CPU to act with a small network.
+    worth_it = loop != "host" or is_large(config, source)
+    if config.device == "gpu" or (config.device == "auto" and worth_it):
+        try:
+            return jax.local_devices(backend="gpu")
+        except RuntimeError:
+            if config.device == "gpu":
+                raise ValueError(
+                    "device='gpu', but JAX finds no GPU. It needs a build for one, such as "
+                    "jax[cuda13]."
+                ) from None
+    return jax.local_devices(backend="cpu")
+
+
+def cores() -> int:
+    """The processors that this process may use."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def is_large(config: Config, source: Source) -> bool:
+    """Whether the networks have convolutions, or wide layers."""
+    grids = any(len(x.shape) == 3 or x.is_image for x in Layout(source.observation_space).leaves)
+    return grids or max(config.net_arch, default=0) >= 512
+
+
+def compiler_options(config: Config, source: Source, device: Any) -> dict[str, Any]:
+    """XLA's settings for an agent's functions. None of them changes what is computed."""
+    if device.platform != "cpu" or is_large(config, source):
+        return {}
+    wanted = _NARROW if max(config.net_arch, default=0) <= 128 else _MIDDLE
+    return {name: value for name, value in wanted.items() if _supported(device, name, value)}
+
+
+@functools.cache
+def _supported(device: Any, name: str, value: Any) -> bool:
+    """Whether the installed XLA knows a setting."""
+    with contextlib.suppress(jax.errors.JaxRuntimeError), jax.default_device(device):
+        jax.jit(lambda: None, compiler_options={name: value}).lower().compile()
+        return True
+    return False

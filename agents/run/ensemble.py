@@ -1,0 +1,126 @@
+"""The state of many members, and functions that run on all of them at once."""
+
+import itertools
+from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent import futures
+from typing import Any
+
+import jax
+import numpy as np
+
+import symgraph as sg
+import symgraph.tensor as T
+from agents.parts.state import is_shared
+from agents.run.executor import Compiled, Executor
+from agents.run.packing import Arrays, Pack
+
+Group = dict[str, Any]
+
+
+class Ensemble(Executor):
+    """The Executor of a Population.
+
+    The members are divided into groups of one size, at most `threads` of them. A group's state is
+    stacked, and one vectorised program runs it. The groups are spread over the devices.
+    """
+
+    def __init__(
+        self,
+        compiler_options: Mapping[str, Any],
+        members: int,
+        devices: Sequence[Any],
+        threads: int,
+    ) -> None:
+        super().__init__(compiler_options)
+        self._members, self._devices, self._size = members, devices, -(-members // threads)
+        self._groups: list[Group] = [{} for _ in range(0, members, self._size)]
+        self._paths: dict[T.Variable, str] = {}
+        self._pool = futures.ThreadPoolExecutor(threads)
+
+    def can_branch(self) -> bool:
+        return False  # the members share one clock
+
+    def packed(self, steps: Sequence[sg.Step], rollout: Sequence[T.Tensor]) -> tuple[Pack, Arrays]:
+        return Pack([]), Arrays(rollout)  # the members share the cost of each array
+
+    def show(self, member: int, variables: Collection[T.Variable]) -> None:
+        index, row = divmod(member, self._size)
+        for variable in filter(self._paths.__contains__, variables):
+            stored = np.asarray(self._groups[index][self._paths[variable]])
+            variable.update(stored if is_shared(variable) else stored[row])
+
+    def take(self, variables: Collection[T.Variable], prepare: Callable[[int], None]) -> None:
+        groups = []
+        for index, group in enumerate(self._groups):
+            stacks = {
+                v: np.empty(v.shape if is_shared(v) else (self._size, *v.shape), v.dtype)
+                for v in variables
+            }
+            for row in range(self._size):
+                # Copies of the last member fill its group.
+                prepare(min(index * self._size + row, self._members - 1))
+                for v, stack in stacks.items():
+                    stack[() if is_shared(v) else row] = v.array
+            device = self._devices[index % len(self._devices)]
+            taken = {self._paths[v]: stacks.pop(v) for v in list(stacks)}
+            groups.append(group | jax.device_put(taken, device, may_alias=False))
+        self._groups = groups  # only now, so that a failure changes no member
+
+    def follow(
+        self, variables: Mapping[str, T.Variable], restarted: Collection[T.Variable]
+    ) -> list[T.Variable]:
+        self._paths = {variable: path for path, variable in variables.items()}
+        shapes = {
+            p: v.shape if is_shared(v) else (self._size, *v.shape) for p, v in variables.items()
+        }
+        self._groups = [
+            {path: x for path, x in group.items() if x.shape == shapes.get(path)}
+            for group in self._groups
+        ]
+        return [*restarted, *(v for path, v in variables.items() if path not in self._groups[0])]
+
+    def compile(
+        self,
+        inputs: Sequence[T.Tensor],
+        step: sg.Step,
+        *,
+        env_axes: Sequence[int | None] | None = None,
+    ) -> Compiled:
+        function = self.function(inputs, sg.Step(jax.tree.leaves(step.outputs), step.updates))
+        state = function.writes, function.reads
+        writes, reads = ([self._paths[v] for v in variables] for variables in state)
+        write_axes, read_axes = ([None if is_shared(v) else 0 for v in x] for x in state)
+        axes = list(env_axes or [None] * len(inputs))
+        vectorised = jax.vmap(
+            function.pure, (write_axes, read_axes, axes), (write_axes, 0), axis_size=self._size
+        )
+        run = jax.jit(vectorised, donate_argnums=0, compiler_options=self.compiler_options or None)
+
+        def on(group: Group, arrays: list[np.ndarray]) -> list[np.ndarray]:
+            given = [group[x] for x in writes], [group[x] for x in reads], arrays
+            results: list[Any] = []
+            try:  # as in `sg.function`, no signal comes between the call and keeping its result
+                results.extend(itertools.starmap(run, [given]))
+            finally:
+                for written, _ in results:
+                    group.update(zip(writes, written, strict=True))
+            return [np.asarray(x) for x in results[0][1]]
+
+        def call(*args: Any) -> list[np.ndarray]:
+            arrays = [np.asarray(x, like.dtype) for x, like in zip(args, inputs, strict=True)]
+            arrays = [
+                x if i is None else x.reshape(*x.shape[:i], self._size, -1, *x.shape[i + 1 :])
+                for x, i in zip(arrays, axes, strict=True)
+            ]
+            if len(self._groups) == 1:
+                found = [on(self._groups[0], arrays)]
+            else:
+                running = [self._pool.submit(on, group, arrays) for group in self._groups]
+                try:
+                    found = [x.result() for x in running]
+                finally:
+                    futures.wait(running)
+            joined = (np.concatenate(parts)[: self._members] for parts in zip(*found, strict=True))
+            return [x.reshape(-1, *x.shape[2:]) for x in joined]
+
+        return call

@@ -1,0 +1,181 @@
+"""Scoring a policy on Gymnasium envs."""
+
+import contextlib
+import itertools
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from agents.envs.host import HostEnvs
+from agents.envs.source import Source
+from agents.envs.stages import Stage
+from agents.parts.fields import TRANSITION
+from agents.run.host_loop import env_seeds
+from agents.run.loop import Means, logged
+from agents.run.policy import Policy
+from agents.run.session import Session
+
+_COPIES = 10
+CAP = 10_000  # the length at which an episode is cut if its env has no time limit
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """The undiscounted returns of whole episodes.
+
+    Attributes:
+        returns, lengths: One entry per episode.
+        capped: How many were cut at 10,000 steps, because the env has no time limit.
+        info: The mean of each key of `log_info`, at the last steps of the episodes that have it.
+    """
+
+    returns: np.ndarray
+    lengths: np.ndarray
+    capped: int = 0
+    info: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def mean(self) -> float:
+        """The mean return."""
+        return float(self.returns.mean())
+
+    @property
+    def std(self) -> float:
+        """The standard deviation of the returns."""
+        return float(self.returns.std())
+
+    def __repr__(self) -> str:
+        cut = f", {self.capped} cut at {CAP:,} steps" if self.capped else ""
+        info = "".join(f", {key} {value:.3g}" for key, value in self.info.items())
+        return f"{self.mean:.1f} ± {self.std:.1f} over {len(self.returns)} episodes{cut}{info}"
+
+
+class _Scores:
+    """One agent's episodes, as they end."""
+
+    def __init__(self, session: Session, env: str) -> None:
+        self._keys, self._env = session.spec.config.log_info, env
+        self.episodes: list[tuple[float, int]] = []
+        self._info, self._capped = Means(), 0
+
+    def add(self, score: float, length: int, info: dict[str, Any], *, capped: bool) -> None:
+        self.episodes.append((score, length))
+        self._info.add(logged(info, self._keys, self._env))
+        self._capped += capped
+
+    def result(self) -> Evaluation:
+        returns, lengths = zip(*self.episodes, strict=True)
+        return Evaluation(np.array(returns), np.array(lengths), self._capped, self._info.result())
+
+
+def record(
+    session: Session, source: Source, episodes: int, seed: int, *, deterministic: bool
+) -> dict[str, np.ndarray]:
+    """The transitions of the episodes that `evaluate` would score, one episode after another."""
+    rows: list[list[Any]] = []
+    evaluate(session, source, episodes, seed, deterministic=deterministic, rows=rows)
+    columns = map(np.array, zip(*rows, strict=True))
+    return dict(zip(session.spec.fields.of(*TRANSITION), columns, strict=True))
+
+
+def evaluate(
+    session: Session,
+    source: Source,
+    episodes: int,
+    seed: int,
+    *,
+    deterministic: bool,
+    rows: list[list[Any]] | None = None,
+) -> Evaluation:
+    """Score the policy on `source`, leaving the training envs and the random streams alone.
+
+    The transitions are appended to `rows`, if that is given.
+    """
+    if source.instance is session.source.instance:
+        source = source.stand_in()
+    policy, scores, attempts = Policy(session), _Scores(session, source.name), itertools.count()
+    with (
+        contextlib.closing(source.open(min(episodes, _COPIES), cap=CAP)) as envs,
+        policy.drawing_from(seed, deterministic=deterministic),
+    ):
+        _play(
+            envs,
+            lambda obs, start: policy.choose(obs, start, deterministic=deterministic)[0],
+            episodes,
+            lambda: env_seeds(envs.count, seed, next(attempts), 1),
+            scores,
+            rows,
+            limited=source.limit is not None,
+        )
+    if (found := scores.result()).capped:
+        warnings.warn(
+            f"{source.name} has no time limit, so {found.capped} episodes were cut at {CAP:,} "
+            f"steps.",
+            stacklevel=3,
+        )
+    return found
+
+
+def evaluate_together(
+    sessions: Sequence[Session], stage: Stage, episodes: int, seed: int, *, deterministic: bool
+) -> dict[int, Evaluation]:
+    """The score of each agent that takes part in these episodes of an env that they share."""
+    policies, start = [Policy(x) for x in sessions], [True] * len(sessions)
+    scores = [_Scores(x, x.source.name) for x in sessions]
+    with contextlib.ExitStack() as stack:
+        stack.callback(stage.close)
+        for policy in policies:
+            stack.enter_context(policy.drawing_from(seed, deterministic=deterministic))
+        while stage.episodes < episodes:
+            actions = {
+                i: policies[i].choose(obs, start[i], deterministic=deterministic)[0]
+                for i, obs in stage.obs.items()
+            }
+            for i, step in stage.step(actions).items():
+                start[i] = bool(step.episodes)
+                for _, score, length in step.episodes:
+                    scores[i].add(score, length, step.infos[0], capped=length >= CAP)
+    return {i: x.result() for i, x in enumerate(scores) if x.episodes}
+
+
+def _play(
+    envs: HostEnvs,
+    act: Callable[[list[np.ndarray], np.ndarray], Any],
+    episodes: int,
+    seeds: Callable[[], list[int]],
+    found: _Scores,
+    rows: list[list[Any]] | None,
+    *,
+    limited: bool,
+) -> None:
+    """Each env plays its own share, because taking the first to end would favour short episodes."""
+    left, restart = (episodes + np.arange(envs.count)[::-1]) // envs.count, True
+    while left.any():
+        if restart:
+            envs.reset(seeds())
+            start = np.ones(envs.count, bool)
+            running: list[list[Any]] = [[] for _ in start]
+            scores, lengths = np.zeros(envs.count), np.zeros(envs.count, int)
+        obs, actions = envs.obs, act(envs.obs, start)
+        step = envs.step([x.copy() for x in actions])
+        scores += step.reward
+        lengths += 1
+        ended = np.logical_or(step.terminated, step.truncated)
+        cut = (lengths >= CAP) & np.logical_not(step.terminated) & (not limited)
+        if rows is not None:
+            ends = step.terminated, step.truncated | cut
+            fields = (*obs, *actions, *step.next_obs, step.reward, *ends)
+            for i in range(envs.count):
+                running[i] = [] if start[i] else running[i]
+                running[i].append([x[i] for x in fields])
+        for i in np.flatnonzero((ended | cut) & (left > 0)).tolist():
+            if rows is not None:
+                rows += running[i]
+            found.add(scores[i], lengths[i], step.infos[i], capped=bool(cut[i]))
+            left[i] -= 1
+        restart = bool((cut & ~ended).any())  # a VectorEnv cannot reset one env alone
+        start = step.starting
+        scores[start] = lengths[start] = 0

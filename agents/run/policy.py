@@ -1,0 +1,130 @@
+"""Acting outside the loops: for the user's own calls, and for evaluation."""
+
+import contextlib
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+import symgraph as sg
+import symgraph.tensor as T
+from agents.learn.acting import restarted
+from agents.learn.program import Program
+from agents.parts.fields import Kind
+from agents.parts.spaces import Layout
+from agents.run.session import Session
+
+Named = dict[str, np.ndarray]
+
+
+class Policy:
+    """Acts as the member that a Session's Variables show.
+
+    Attributes:
+        memory: What the last call left.
+    """
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self.memory: Named = {}
+
+    def act(
+        self, obs: Any, state: Any, start: Any, mask: Any, *, deterministic: bool
+    ) -> tuple[Any, dict[str, Any]]:
+        """The action and the extras of `Agent.act`."""
+        fields, width = self._session.spec.fields, self._session.source.mask
+        leaves, single = as_batch(fields.seen, obs, "obs")
+        if width or mask is not None:
+            leaves.append(_as_mask(mask, len(leaves[0]), width))
+        actions, extras = self.choose(leaves, start, state=state, deterministic=deterministic)
+        action = fields.actions.unflatten(actions)
+        if single:
+            action, extras = jax.tree.map(lambda x: x[0], (action, extras))
+        return action, extras | ({"state": self.memory} if self.memory else {})
+
+    def choose(
+        self,
+        obs: Sequence[np.ndarray],
+        start: Any,
+        *,
+        deterministic: bool,
+        state: Mapping[str, Any] | None = None,
+    ) -> tuple[list[np.ndarray], Named]:
+        """For the leaves of a batch of observations: those of the envs' actions, and the fields.
+
+        The memory is `state`, or else the last call's, and is cleared where an episode `start`s.
+        """
+        program, rows = self._session.program, len(obs[0])
+        memory, layout = program.acting.memory, program.fields.actions
+        if state is None and self.memory.keys() == memory.keys():
+            state = {name: x for name, x in self.memory.items() if len(x) == rows}
+        if unknown := [name for name in state or () if name not in memory]:
+            raise ValueError(f"This agent has no {unknown[0]}. {sg.suggest(unknown[0], memory)}")
+        old = [
+            state[name] if state and name in state else np.zeros((rows, *x.shape[1:]), x.dtype)
+            for name, x in memory.items()
+        ]
+        if any(len(x) != rows for x in old):
+            raise ValueError(f"The state must have a row for each of the {rows} observations.")
+        given = [*old, np.broadcast_to(start, rows)] if memory else []
+        fields, self.memory = self._function(deterministic)(*obs, *given)
+        return layout.to_env([fields[name] for name in layout.names("action")]), fields
+
+    @contextlib.contextmanager
+    def drawing_from(self, seed: int, *, deterministic: bool) -> Iterator[None]:
+        """Let acting draw from streams of its own, and put the agent's back afterwards."""
+        streams = {stream: stream.value for stream in self._function(deterministic).writes}
+        rng = np.random.default_rng([seed])
+        try:
+            for stream in streams:
+                stream.update(rng.integers(2**32, size=2, dtype="uint32"))
+            yield
+        finally:
+            for stream, value in streams.items():
+                stream.update(value)
+
+    def _function(self, deterministic: bool) -> sg.Function:
+        def make(program: Program) -> sg.Function:
+            acting, obs = program.acting, list(program.fields.of(Kind.OBS).values())
+            start = T.Placeholder((None,), bool, "episode_start")
+            choice = acting.on(obs, restarted(acting.memory, start), deterministic=deterministic)
+            inputs = [*obs, *acting.memory.values(), start] if acting.memory else obs
+            return self._session.executor.function(inputs, sg.Step(tuple(choice)))
+
+        return self._session.cached(("act", deterministic), make)
+
+
+def as_batch(layout: Layout, value: Any, field: str) -> tuple[list[np.ndarray], bool]:
+    """The leaves of one value or of a batch, with a batch axis, and whether it was one value."""
+    if not layout.nested and isinstance(value, tuple) and isinstance(value[-1], dict):
+        raise ValueError(
+            f"{field} is the pair (obs, info) that reset returns. Pass its first item."
+        )
+    arrays = [np.asarray(x) for x in layout.flatten(value)]
+    single = arrays[0].ndim == len(layout.leaves[0].shape)
+    for leaf, x in zip(layout.leaves, arrays, strict=True):
+        if x.shape != (*(() if single else arrays[0].shape[:1]), *leaf.shape):
+            raise ValueError(
+                f"{leaf.name(field)} must have the shape {leaf.shape}, or be a batch of those; got "
+                f"{x.shape}."
+            )
+    return [x[None] for x in arrays] if single else arrays, single
+
+
+def _as_mask(mask: Any, rows: int, width: int) -> np.ndarray:
+    """`act`'s `action_mask` as a batch, for an env whose `info` has one of `width` entries."""
+    if not width:
+        raise ValueError("action_mask= is for envs with a mask in info, and this agent's has none.")
+    if mask is None:
+        warnings.warn(
+            "This env masks its actions. Pass action_mask=info['action_mask']; without it, all "
+            "count as legal.",
+            stacklevel=4,
+        )
+        return np.ones((rows, width), "int8")
+    mask = np.concatenate(mask, -1) if isinstance(mask, tuple) else np.asarray(mask)
+    if mask.shape not in ((width,), (rows, width)):
+        raise ValueError(f"action_mask must be ({width},) or ({rows}, {width}), not {mask.shape}.")
+    return np.broadcast_to(mask != 0, (rows, width))

@@ -1,0 +1,82 @@
+"""Recorded transitions in replay: putting them there, and learning from them with no env steps."""
+
+import functools
+from collections.abc import Mapping
+
+import numpy as np
+
+import symgraph as sg
+import symgraph.tensor as T
+from agents.envs.demonstrations import as_fields
+from agents.learn.program import Program
+from agents.parts.replay import rows_of
+from agents.run.executor import Compiled
+from agents.run.loop import DivergenceError, Tally
+from agents.run.session import Session
+
+CHUNK = 256  # the rows, or the updates, of one compiled call
+
+
+def add_transitions(session: Session, given: Mapping[str, np.ndarray], *, track: bool) -> None:
+    """Store rows in each member's replay. With `track`, its normalisers see them too."""
+    program, executor = session.program, session.executor
+    arrays = list(as_fields(given, program.fields).values())
+    chunk = min(CHUNK, program.routine.buffer().capacity)
+
+    def store(rows: int, program: Program) -> Compiled:
+        batch, learn = program.fields.placeholders(rows), program.routine.store
+        step = program.tracking(learn, batch) if track else learn(batch)
+        return executor.compile(list(batch.values()), sg.Step(updates=step.updates))
+
+    restart = session.cached("restart", lambda x: executor.compile([], x.routine.restart()))
+    restart()
+    for start in range(0, len(arrays[0]), chunk):
+        rows = [np.array(x[start : start + chunk]) for x in arrays]
+        session.cached(("store", len(rows[0]), track), functools.partial(store, len(rows[0])))(
+            *rows
+        )
+    restart()
+
+
+def stored_rows(session: Session) -> int:
+    """How many rows each member's replay holds."""
+    cursor = rows_of(session.program.routine.buffer()).cursor
+    session.executor.show(0, [cursor])
+    return int(cursor.value[1])
+
+
+def load_dataset(session: Session) -> None:
+    """Put the Session's Dataset into replay, unless it is there."""
+    recording, stored = session.source.recording, stored_rows(session)
+    assert recording is not None
+    if stored < recording.rows:
+        if recording.arrays is None:
+            raise ValueError(
+                "This agent was saved without its data. Pass the Dataset to agents.load as env=."
+            )
+        # After an interrupted call, the rows that it stored are not stored again.
+        arrays = as_fields(recording.arrays, session.program.fields)
+        rest = {name: x[stored:] for name, x in arrays.items()}
+        add_transitions(session, rest, track=not session.knows_data)
+    session.knows_data = True
+
+
+def update(session: Session, updates: int) -> dict[str, float]:
+    """Learn from replay, and return the mean metrics. The clock stands still."""
+    if not stored_rows(session):
+        raise ValueError("Replay is empty. Call add_transitions or fit first.")
+
+    def make(program: Program) -> sg.Function:
+        count = T.Placeholder((), "int32")
+        step = program.reporting(program.routine.replayed().repeat(count))
+        return session.executor.function([count], step)
+
+    function, totals, tally = session.cached("update", make), [], Tally()
+    for done in range(0, updates, CHUNK):
+        totals.append(function(min(CHUNK, updates - done)))
+        if (fault := session.source.take_fault()) is not None:
+            raise fault
+    tally.add_updates(session.program, np.sum(totals, 0), None)
+    if tally.broken:
+        raise DivergenceError(f"{tally.broken} is not finite. Try a lower learning rate.")
+    return tally.of_updates.result()

@@ -1,0 +1,251 @@
+"""The life cycle of an agent's graph: declared, derived, edited, and given to an executor."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import dataclasses
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, TypeVar
+
+import symgraph as sg
+import symgraph.tensor as T
+from agents.declare.declaration import Declaration, EditError, editing, spec_of
+from agents.declare.spec import Spec
+from agents.declare.transition import declare_transition
+from agents.envs.source import Source
+from agents.learn.learners import Learner
+from agents.learn.program import Program
+from agents.learn.state import State
+from agents.parts.state import is_shared
+from agents.run import devices
+from agents.run.compiled_envs import CompiledEnvs
+from agents.run.ensemble import Ensemble
+from agents.run.executor import Executor
+from agents.run.loop import Loop
+from agents.run.member import Member
+
+_Made = TypeVar("_Made")
+
+
+class Session:
+    """One graph, and the members that run it. It derives a Program at first use and after edits.
+
+    Args:
+        algorithm: The agent's class.
+        source: Its env.
+        member: The first member.
+        declare: Fills in `g`, and gives the Learner.
+
+    Attributes:
+        loop_name: "host", "compiled" or "recorded".
+        loop: The one that runs it, once there is one.
+        total_steps: The steps that schedules run over, once that is known.
+        knows_data: Whether its normalisers have seen its Dataset.
+        warned: Whether a fit has gone past `total_steps`.
+        rounds_per_call: How many fit into one short call of the loop, as last measured.
+    """
+
+    def __init__(
+        self,
+        algorithm: type,
+        source: Source,
+        member: Member,
+        declare: Callable[[Declaration], Learner],
+    ) -> None:
+        config = member.config
+        self.algorithm, self.members = algorithm, [member]
+        self.loop_name = devices.choose_loop(config, source)
+        self.devices = devices.choose_devices(config, source, self.loop_name)
+        self.executor = Executor(devices.compiler_options(config, source, self.devices[0]))
+        self.state = State(member.seed, self.devices[0])
+        self.loop: Loop | None = None
+        self.knows_data = self.warned = False
+        self.rounds_per_call = 1
+        self._program: Program | None = None
+        self._cache: dict[Any, Any] = {}
+        with self.state.graph:
+            g = Declaration(config, source)
+            declare_transition(g)
+            self._learner = declare(g)
+            self._learner.declare(g)
+        self.spec: Spec = spec_of(g)
+        self.set_total(config.total_steps)
+
+    @property
+    def source(self) -> Source:
+        """Its env."""
+        return self.spec.source
+
+    @property
+    def title(self) -> str:
+        """Its algorithm and its env, in words."""
+        return f"{self.algorithm.__name__} on {self.source.name}"
+
+    @property
+    def steps(self) -> int:
+        """Each member's steps so far."""
+        self.executor.show(0, [self.spec.clock.words])
+        return self.spec.clock.count
+
+    @property
+    def program(self) -> Program:
+        """The final graph."""
+        return self._program or self._derive()
+
+    @property
+    def derived(self) -> State:
+        """The state, with all that is derived in it."""
+        if self._program is None:
+            self._derive()
+        return self.state
+
+    @property
+    def envs(self) -> CompiledEnvs | None:
+        """Those of the compiled loop."""
+        if self._program is None:
+            self._derive()
+        return self._envs
+
+    def cached(self, key: Any, make: Callable[[Program], _Made]) -> _Made:
+        """What `make` gives, made once for each `key` and Program, in a Graph of its own."""
+        if key not in self._cache:
+            program = self.program
+            with sg.Graph(device=self.devices[0]):
+                self._cache[key] = make(program)
+        return self._cache[key]
+
+    def show(self, member: int, *, replay: bool = True) -> None:
+        """Make the graph's Variables hold one member's values."""
+        state = self.derived
+        self.executor.show(
+            member, [v for v in state.variables.values() if replay or not state.is_replay(v)]
+        )
+
+    def spread(self, *variables: T.Variable) -> None:
+        """Give all members the values that these Variables have."""
+        self.executor.take(variables, lambda _: None)
+
+    def set_total(self, steps: int | None) -> None:
+        """Set the steps that schedules run over."""
+        self.total_steps = steps
+        self.spec.clock.total.update(float(steps or 0))
+        self.spread(self.spec.clock.total)
+
+    def check_total(self) -> None:
+        """Refuse to move the clock if schedules would not follow it."""
+        if self.total_steps is None and self.program.has_schedule():
+            raise ValueError(
+                "This agent has a schedule over env steps, so pass total_steps when you build it."
+            )
+
+    def become(self, member: Member) -> None:
+        """Make the graph's Variables start over, with this seed and these float options."""
+        for name, setting in self.spec.settings.items():
+            setting.set(vars(member.config)[name])
+        self.state.reseed(member.seed)
+        self.spec.clock.total.update(float(self.total_steps or 0))
+
+    def reset(self, member: Member) -> None:
+        """Start over as this lone member."""
+        self.close()
+        self.members, self.knows_data, self.warned = [member], False, False
+        self.become(member)
+        self.set_total(member.config.total_steps)
+
+    def populate(self, members: list[Member]) -> None:
+        """Run these members in place of the first."""
+        threads = len(self.devices)
+        if self.loop_name == "host":  # Python is the limit there, so make the fewest calls
+            threads = 1
+        elif threads == 1 and self.devices[0].platform == "cpu":
+            threads = devices.cores()
+        self.members, options = members, self.executor.compiler_options
+        self.executor = Ensemble(options, len(members), self.devices, threads)
+        self._complete()
+
+    @contextlib.contextmanager
+    def edit(self) -> Iterator[Declaration]:
+        """A `g` whose Spec takes this one's place if its block ends well and it derives."""
+        state, original, program, scope = self.derived, self.spec, self.program, sg.Scope("edit")
+        if state.graph.scope_name != "/":
+            raise ValueError("An edit of this agent is open already.")
+        old = state.saved
+        try:
+            with state.graph, scope, editing(original) as g:
+                yield g
+            self._refuse_derived(spec_of(g))
+            self.executor.show(0, [v for v in old.values() if is_shared(v)])
+            self.spec = spec_of(g)
+            self._derive()
+            restarted = state.carry_over(old)
+        except BaseException:
+            state.graph.discard(scope.path)
+            self.spec = original
+            if self._program is not program:
+                self._derive()
+                self._complete(state.carry_over(old))
+            raise
+        self._complete(restarted)
+
+    def close(self) -> None:
+        """Close the loop's envs."""
+        if self.loop is not None:
+            self.loop.close()
+
+    def copy_of(self, member: int, memo: dict[int, Any]) -> Session:
+        """An independent Session of one member, in the same state. Host envs start new episodes."""
+        self.show(member)
+        twin, own = copy.copy(self), self.members[member]
+        instance = copy.deepcopy(self.source.instance)
+        memo[id(self.source)] = dataclasses.replace(self.source, instance=instance)
+        memo |= {id(x): x for x in (self.spec.config, own.config, *self.devices)}
+        twin.state, twin.spec, twin._learner, own = copy.deepcopy(
+            (self.state, self.spec, self._learner, own), memo
+        )
+        twin.members, twin.loop = [own], None
+        twin.executor = Executor(self.executor.compiler_options)
+        values = {path: v.array for path, v in twin.state.saved.items()}
+        twin._derive()
+        twin.become(own)
+        for path, variable in twin.state.saved.items():
+            variable.update(values[path])
+        return twin
+
+    def _derive(self) -> Program:
+        self._program, self._cache = None, {}
+        self.executor.release()
+        with self.state.deriving():
+            program = Program(self.spec, self._learner)
+            unroll = 1 if self.devices[0].platform == "cpu" else 8
+            self._envs = CompiledEnvs(program, unroll) if self.loop_name == "compiled" else None
+        body = program.body
+        tracked = [variable for variable, _ in (*body.moving, *body.before, *body.after)]
+        self.state.adopt((body, program.routine.tensors), {*program.update.params, *tracked})
+        self._program = program
+        return program
+
+    def _refuse_derived(self, spec: Spec) -> None:
+        for x in sg.ancestors(spec.body):
+            if isinstance(x, T.Variable) and self.state.is_derived(x):
+                raise EditError(
+                    f"{x.path} belongs to an optimizer, a target copy, a buffer or a loop. Those "
+                    "are made again after an edit, so an edit can neither read nor track it. Use "
+                    "g.target for a target, and a Variable of your own for a changing setting."
+                )
+
+    def _complete(self, restarted: Collection[T.Variable] = ()) -> None:
+        """Give the members whatever state they do not have yet, as their seeds would."""
+        variables = self.derived.variables
+        if not (lacking := set(self.executor.follow(variables, restarted))):
+            return
+        held = [v for v in variables.values() if v not in lacking]
+
+        def prepare(member: int) -> None:
+            self.become(self.members[member])
+            if held:  # a new Variable may start from trained ones, as a target copy does
+                self.executor.show(member, held)
+                for variable in filter(lacking.__contains__, self.state.graph.state.values()):
+                    variable.reset()
+
+        self.executor.take(lacking, prepare)

@@ -1,1 +1,0 @@
-"""What runs any algorithm. Private: its public names are exported by `agents`."""

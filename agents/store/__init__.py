@@ -1,0 +1,1 @@
+"""What goes to disk, as plain data. It knows no Agent."""

@@ -1,0 +1,169 @@
+"""The checkpoint folder: `agent.json`, and the safetensors file that it names.
+
+The arrays go to a new file first, and then `agent.json` is replaced in one step. So at any moment
+the folder holds a whole checkpoint, the old one or the new. docs/checkpoints.md has the format.
+"""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import uuid
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+FORMAT = 2
+MANIFEST = "agent.json"
+MAX_MANIFEST_BYTES = 2**26
+_OURS = re.compile(r"symgraph-[0-9a-f]{32}\.(safetensors|tmp|json)")
+
+
+class CheckpointError(ValueError):
+    """A checkpoint is missing or damaged, or does not fit the agent."""
+
+
+def write(folder: Path, manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+    """Write a checkpoint, in place of any that the folder holds."""
+    tidy(folder, stage(folder, manifest, arrays, MANIFEST))
+
+
+def stage(folder: Path, manifest: dict[str, Any], arrays: dict[str, np.ndarray], name: str) -> str:
+    """Write the arrays, and then the manifest under `name`. Returns the arrays' file name."""
+    check_ours(folder / MANIFEST)
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f"symgraph-{uuid.uuid4().hex}.safetensors"
+    try:
+        _write_arrays(path, arrays)
+        with open(path, "rb+") as file:
+            os.fsync(file.fileno())
+        write_json(folder / name, manifest | {"arrays": path.name, "arrays_sha256": _digest(path)})
+    except OSError:
+        path.unlink(missing_ok=True)
+        raise
+    return path.name
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    """Write a manifest, with the format's number and a checksum."""
+    body = {"symgraph_format": FORMAT, **content}
+    replace_file(path, json.dumps(body | {"sha256": _checksum(body)}, indent=1))
+
+
+def check_ours(path: Path) -> None:
+    """Refuse to write a manifest over someone else's file."""
+    if path.exists() and b'"symgraph_format"' not in _head(path):
+        raise CheckpointError(
+            f"{path} is not symgraph's, and would be overwritten. Save elsewhere."
+        )
+
+
+def _write_arrays(path: Path, arrays: dict[str, np.ndarray]) -> None:
+    # In a folder with a name of ours, because a kill leaves safetensors' own draft behind.
+    (drafts := path.with_suffix(".tmp")).mkdir()
+    try:
+        safetensors.numpy.save_file(arrays, drafts / "new")
+        os.chmod(drafts / "new", drafts.stat().st_mode & 0o666)
+        os.replace(drafts / "new", path)
+    except safetensors.SafetensorError as error:
+        raise OSError(f"{path} could not be written: {error}") from error
+    finally:
+        shutil.rmtree(drafts, ignore_errors=True)
+
+
+def tidy(folder: Path, keep: str) -> None:
+    """Delete our own files of earlier and of unfinished checkpoints."""
+    for stale in folder.iterdir():
+        if _OURS.fullmatch(stale.name) and stale.name != keep:
+            shutil.rmtree(stale, ignore_errors=True)
+            stale.unlink(missing_ok=True)
+
+
+def replace_file(path: Path, content: str | bytes) -> None:
+    """Write a file so that it is never seen half written."""
+    draft = path.with_name(f"symgraph-{uuid.uuid4().hex}.tmp")
+    try:
+        with open(draft, "wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def find(path: str | os.PathLike[str]) -> Path | None:
+    """The checkpoint at `path`, or in the run folder at `path`."""
+    return next(
+        (x for x in (Path(path), Path(path, "checkpoint")) if (x / MANIFEST).is_file()), None
+    )
+
+
+def locate(path: str | os.PathLike[str]) -> Path:
+    """As `find`, with an error if there is none."""
+    if (folder := find(path)) is None:
+        inner = min(filter(find, Path(path).glob("*/")), default=None)
+        hint = f" Name one of its runs, such as {inner}." if inner else ""
+        raise CheckpointError(f"There is no checkpoint at {path}: it has no {MANIFEST}.{hint}")
+    return folder
+
+
+def read_manifest(folder: Path, name: str = MANIFEST) -> dict[str, Any]:
+    """The checked contents of `agent.json`, or of another manifest."""
+    path = folder / name
+    if path.stat().st_size > MAX_MANIFEST_BYTES:
+        raise CheckpointError(f"{path} is larger than the limit of {MAX_MANIFEST_BYTES >> 20} MiB.")
+    try:
+        manifest = json.loads(path.read_bytes())
+        version = int(manifest["symgraph_format"])
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
+        raise CheckpointError(
+            f"{path} is damaged, or is no symgraph checkpoint: {error!r}"
+        ) from None
+    if version > FORMAT:
+        raise CheckpointError(
+            f"{path} has the format {version}, and this symgraph reads up to {FORMAT}. Upgrade it."
+        )
+    if manifest.pop("sha256", None) != _checksum(manifest):
+        raise CheckpointError(
+            f"{path} is damaged: its checksum is wrong. To change options, pass them to "
+            f"agents.load."
+        )
+    return manifest
+
+
+def arrays_path(folder: Path, manifest: dict[str, Any]) -> Path:
+    """The file that a manifest names."""
+    path = folder / str(manifest["arrays"])
+    if not _OURS.fullmatch(str(manifest["arrays"])) or not path.is_file():
+        raise CheckpointError(f"The checkpoint's arrays, {path}, are missing.")
+    return path
+
+
+def read_arrays(folder: Path, manifest: dict[str, Any]) -> dict[str, np.ndarray]:
+    """The checked arrays that a manifest names."""
+    path = arrays_path(folder, manifest)
+    if _digest(path) != manifest["arrays_sha256"]:
+        raise CheckpointError(f"{path} is damaged or cut short: its checksum is wrong.")
+    try:
+        return safetensors.numpy.load_file(path)
+    except safetensors.SafetensorError as error:
+        raise CheckpointError(f"{path} is damaged: {error}") from None
+
+
+def _head(path: Path) -> bytes:
+    with open(path, "rb") as file:
+        return file.read(64)
+
+
+def _digest(path: Path) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _checksum(manifest: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,123 @@
+"""The checkpoint of a Population or a Team: one for each member, and `group.json` to join them.
+
+All members must be saved at one step or not at all. So their manifests are first written under a
+name with a new generation in it. Replacing `group.json`, which names that generation, then commits
+them all at once, and only after that do they become each member's `agent.json`.
+"""
+
+import contextlib
+import os
+import re
+import uuid
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from agents.store import checkpoint
+from agents.store.checkpoint import MANIFEST, CheckpointError
+
+GROUP = "group.json"
+_FOLDER = re.compile(r"\w[\w.-]*(/checkpoint)?")
+
+
+class Saved(NamedTuple):
+    """One member's checkpoint, whose arrays are not read yet."""
+
+    folder: Path
+    manifest: dict[str, Any]
+
+    @classmethod
+    def at(cls, path: str | os.PathLike[str]) -> "Saved":
+        """That at `path`, or in the run folder at `path`."""
+        return cls(folder := checkpoint.locate(path), checkpoint.read_manifest(folder))
+
+
+def write(
+    root: Path,
+    about: dict[str, Any],
+    folders: Sequence[str],
+    snapshots: Iterable[tuple[dict[str, Any], dict[str, np.ndarray]] | None],
+) -> None:
+    """Write each snapshot to its folder below `root`. For None, that folder stays as it is."""
+    checkpoint.check_ours(root / GROUP)
+    with contextlib.suppress(CheckpointError):  # a damaged one is written over
+        settle(root)
+    generation, staged = uuid.uuid4().hex, []
+    try:
+        for folder, snapshot in zip(folders, snapshots, strict=True):
+            if snapshot is not None:
+                arrays = checkpoint.stage(root / folder, *snapshot, _staged(generation))
+                staged += [root / folder / arrays, root / folder / _staged(generation)]
+        checkpoint.write_json(root / GROUP, about | {"folders": folders, "generation": generation})
+    except (OSError, CheckpointError):
+        for path in staged:
+            path.unlink()
+        raise
+    settle(root)
+
+
+def settle(root: Path) -> None:
+    """Give each member the manifest that was committed, if it is still under its other name."""
+    if (about := _committed(root)) is not None:
+        for folder in map(root.joinpath, about["folders"]):
+            if (staged := folder / _staged(about["generation"])).exists():
+                os.replace(staged, folder / MANIFEST)
+                checkpoint.tidy(folder, checkpoint.read_manifest(folder)["arrays"])
+
+
+def dissolve(root: Path) -> None:
+    """Leave the members to go on by themselves."""
+    settle(root)
+    (root / GROUP).unlink(missing_ok=True)
+
+
+def names_in(root: Path) -> list[str]:
+    """The names of the members' folders, if `root` holds a group."""
+    with contextlib.suppress(CheckpointError):
+        return [x.partition("/")[0] for x in (_committed(root) or {}).get("folders", ())]
+    return []
+
+
+def read(
+    path: str | os.PathLike[str], names: Sequence[str] = ()
+) -> tuple[dict[str, Any], list[Saved]]:
+    """What `group.json` says, and each member's checkpoint.
+
+    Format 1 has no such file, and neither have runs that were made one after another. Their
+    members are in the folders `names`, or by default in those that are named as members' are.
+    """
+    root = Path(path)
+    if (about := _committed(root)) is not None:
+        folders = [root / x for x in about["folders"]]
+        manifests = [_staged(about["generation"])] * len(folders)
+    else:
+        kind = "Population" if any(root.glob("seed-*")) else "Team"
+        pattern = re.compile(r"seed-(\d+)" if kind == "Population" else r"(\d+)-.*")
+        found = sorted(
+            (int(match[1]), x.name) for x in root.glob("*/") if (match := pattern.fullmatch(x.name))
+        )
+        names = names or [name for _, name in found]
+        folders = [checkpoint.locate(root / name) for name in names or [""]]
+        about, manifests = {"kind": kind, "folders": list(names)}, [MANIFEST] * len(folders)
+    saved = []
+    for folder, name in zip(folders, manifests, strict=True):
+        if not (folder / name).exists():
+            folder, name = checkpoint.locate(folder), MANIFEST
+        saved.append(Saved(folder, checkpoint.read_manifest(folder, name)))
+    return about, saved
+
+
+def _committed(root: Path) -> dict[str, Any] | None:
+    if not (root / GROUP).is_file():
+        return None
+    about = checkpoint.read_manifest(root, GROUP)
+    names = [*about["folders"], about["generation"]]
+    if not about["folders"] or not all(_FOLDER.fullmatch(str(name)) for name in names):
+        raise CheckpointError(f"{root / GROUP} is damaged: it names no folders of its own.")
+    return about
+
+
+def _staged(generation: str) -> str:
+    return f"symgraph-{generation}.json"

@@ -1,0 +1,51 @@
+"""Checkpoints of format 1, as format 2 has them. Only here does a path's prefix mean anything."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from agents.learn.state import State, is_stream
+
+_RUNNING = ("/loop/", "/episodes/", "/normalize/running/", "/replay/running/")
+_REPLAY = ("fields/", "cursor", "frames/", "priorities/", "running/")
+# Format 1 left out whatever an algorithm made under these scopes, or in another Graph.
+_UNSAVED = (
+    "/target/",
+    "/optimizers/",
+    "/minibatches/",
+    "/episodes/",
+    "/replay/",
+    "/loop/",
+    "/outside/",
+)
+
+
+def migrate(manifest: dict[str, Any], arrays: dict[str, np.ndarray], state: State) -> None:
+    """Bring both up to date, in place, for an agent with this state."""
+    if manifest["symgraph_format"] > 1:
+        return
+    manifest["running"] = [
+        path for path in arrays if path.startswith(_RUNNING) and not is_stream(path)
+    ]
+    manifest["replay"] = [
+        path for path in arrays if path.removeprefix("/replay/").startswith(_REPLAY)
+    ]
+    lacking = {path: v for path, v in state.saved.items() if path not in arrays}
+    lost = [
+        path
+        for path, v in lacking.items()
+        if path.startswith(_UNSAVED) and not state.is_derived(v) and not is_stream(path)
+    ]
+    if lost:
+        warnings.warn(f"This checkpoint never held {lost[0]}, which keeps its value.", stacklevel=2)
+        arrays |= {path: lacking[path].value for path in lost}
+    # The new Variables of an added loss were all with the first optimizer.
+    moved = {_in_optimizer(path): path for path in arrays.keys() - state.saved.keys()}
+    for path in lacking:
+        if (rest := _in_optimizer(path)) and rest in moved:
+            arrays[path] = arrays.pop(moved.pop(rest))
+
+
+def _in_optimizer(path: str) -> str | None:
+    return path.split("/", 3)[-1] if path.startswith("/optimizers/") else None

@@ -1,0 +1,71 @@
+"""From a checkpoint to what its agent is built with. No code from the folder runs."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+
+from agents.envs.dataset import Dataset
+from agents.envs.resolve import names_data, resolve
+from agents.learn.state import weights_within
+from agents.options import catalogue
+from agents.store import checkpoint
+from agents.store.checkpoint import CheckpointError
+from agents.store.group import Saved
+from agents.store.snapshot import check_algorithm, saved_source
+
+
+class Recipe(NamedTuple):
+    """The agent is `algorithm(env, seed, **options)`."""
+
+    algorithm: Any
+    env: Any
+    seed: int
+    options: dict[str, Any]
+
+
+def recipe(saved: Saved, env: Any, algorithm: Any, options: dict[str, Any]) -> Recipe:
+    """That of a checkpoint, with the arguments of `agents.load`."""
+    manifest, folder = saved.manifest, saved.folder
+    if manifest["edits"]:
+        raise CheckpointError(
+            f"The agent in {folder} was edited ({'; '.join(manifest['edits'])}). Build it again, "
+            "repeat the edits, and call agent.restore(path)."
+        )
+    if lacking := [name for name in manifest["options_in_code"] if name not in options]:
+        raise CheckpointError(
+            f"The agent in {folder} was built with code for {' and '.join(lacking)}. Pass that to "
+            "agents.load, or build the agent again and call agent.restore(path)."
+        )
+    if not isinstance(algorithm, type):
+        algorithm = catalogue.find_algorithm(
+            algorithm or manifest["algorithm"], may_import=bool(algorithm)
+        )
+    check_algorithm(algorithm, manifest)
+    own, env_id = dict(manifest["options"]), manifest["env"]["id"]
+    module, _, bare = (env_id or "").rpartition(":")
+    if env is None and bare in gym.envs.registration.registry:
+        env = env_id if module in sys.modules else bare
+    elif env is None:
+        env, own = saved_source(manifest), own | {"loop": "auto", "workers": 0}
+    elif not isinstance(env, str) or env.rpartition(":")[2] != bare:
+        counted = isinstance(env, gym.Env | gym.vector.VectorEnv | Dataset) or names_data(env)
+        for name in ("env_kwargs", "loop", *(("n_envs", "workers") if counted else ())):
+            own.pop(name, None)  # these described the other env
+    own.pop("device", None)  # it describes the machine, not the agent
+    return Recipe(algorithm, env, manifest["seed"], own | options)
+
+
+@contextlib.contextmanager
+def building(saved: Saved, env: Any) -> Iterator[None]:
+    """Refuse, before it takes the memory, an agent with far more weights than were saved."""
+    try:
+        with weights_within(2 * checkpoint.arrays_path(*saved).stat().st_size):
+            yield
+    except MemoryError as error:
+        saved_source(saved.manifest).check_spaces(resolve(env))
+        raise CheckpointError(
+            f"The options ask for more weights than the checkpoint in {saved.folder} holds: {error}"
+        ) from None

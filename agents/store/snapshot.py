@@ -1,0 +1,187 @@
+"""A Session's members as checkpoints' manifests and arrays, and back."""
+
+import contextlib
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+import symgraph as sg
+from agents.envs.dataset import Recording
+from agents.envs.source import Source
+from agents.envs.spaces import space_from_json, space_to_json
+from agents.learn.state import Values, assign
+from agents.options import catalogue
+from agents.options.option import to_plain
+from agents.parts.state import Lifetime, is_shared
+from agents.run.member import Record
+from agents.run.session import Session
+from agents.store import checkpoint
+from agents.store.checkpoint import CheckpointError
+from agents.store.group import Saved
+from agents.store.migration import migrate
+
+_MEANING = ("activation", "distribution")  # these change what weights mean, and not their shapes
+_RECORD = ("episodes", "seconds", "best", "best_on", "stale", "lineage")
+_RECORDING = ("name", "rows", "starts", "digest", "inferred", "path")
+
+
+def run_config(session: Session, index: int = 0) -> dict[str, Any]:
+    """What it takes to build a member again, as far as that is data."""
+    member, source = session.members[index], session.source
+    env = source.id if source.recording is None else source.recording.path
+    identity = {"algorithm": catalogue.name_of(session.algorithm), "env": env, "seed": member.seed}
+    return identity | to_plain(member.config)[0] | {"total_steps": session.total_steps}
+
+
+def take(
+    session: Session, index: int, *, replay: bool
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """One member's manifest and arrays."""
+    member, source, state = session.members[index], session.source, session.derived
+    session.show(index, replay=replay)
+    arrays, (options, code) = state.to_arrays(replay=replay), to_plain(member.config, saving=True)
+    manifest = {
+        "symgraph_version": sg.__version__,
+        "algorithm": catalogue.name_of(session.algorithm),
+        "env": {
+            "name": source.name,
+            "id": source.id or source.saved_id,
+            "limit": source.limit,
+            "mask": source.mask,
+            "observation_space": space_to_json(source.observation_space),
+            "action_space": space_to_json(source.action_space),
+            "data": source.recording and {x: vars(source.recording)[x] for x in _RECORDING},
+        },
+        "seed": member.seed,
+        "options": options,
+        "options_in_code": code,
+        "edits": session.spec.edits,
+        "steps": session.steps,
+        "total_steps": session.total_steps,
+        "running": [path for path in state.paths(Lifetime.EPISODE) if path in arrays],
+        "replay": [path for path in state.paths(Lifetime.REPLAY) if path in arrays],
+    }
+    return manifest | {name: vars(member.record)[name] for name in _RECORD}, arrays
+
+
+def prepare(
+    session: Session, saved: Sequence[Saved], diverged: Mapping[int, str] | None = None
+) -> Callable[[], None]:
+    """Check a checkpoint for each member. Returns the function that then restores them all."""
+    diverged, values = diverged or {}, [_values(session, x) for x in saved]
+    # A member that diverged keeps its last good checkpoint, which is older than the others'.
+    live = [i for i in range(len(saved)) if i not in diverged] or [0]
+    first, manifest = values[live[0]], saved[live[0]].manifest
+    shared = {v: x for v, x in first.items() if is_shared(v)}
+    for i in live[1:]:
+        if not all(np.array_equal(values[i][v], x) for v, x in shared.items()):  # type: ignore[arg-type]
+            raise CheckpointError(
+                f"{saved[i].folder} and {saved[live[0]].folder} were not saved at the same point "
+                "of a run, so they cannot train together. Load each by itself."
+            )
+
+    def restore() -> None:
+        session.close()
+        session.executor.take(first, lambda i: assign(values[i] | shared))
+        session.set_total(session.members[0].config.total_steps or manifest["total_steps"])
+        session.knows_data = _same_data(session, manifest) and manifest["steps"] > 0
+        for i, (member, x) in enumerate(zip(session.members, saved, strict=True)):
+            kept = {name: x.manifest[name] for name in _RECORD if name in x.manifest}
+            member.record = Record(**kept, diverged=diverged.get(i))
+
+    return restore
+
+
+@contextlib.contextmanager
+def showing(session: Session, index: int, saved: Saved) -> Iterator[None]:
+    """Let the graph's Variables show a checkpoint's policy in place of a member's."""
+    with warnings.catch_warnings(action="ignore"):
+        values = _values(session, saved)
+    session.show(index, replay=False)
+    values = {v: x for v, x in values.items() if not session.state.is_derived(v)}
+    old: Values = {v: v.value for v in values}
+    try:
+        assign(values)
+        yield
+    finally:
+        assign(old)
+
+
+def check_algorithm(algorithm: type, manifest: dict[str, Any]) -> None:
+    """Refuse the checkpoint of another algorithm."""
+    names = catalogue.name_of(algorithm), manifest["algorithm"]
+    ours, theirs = (name.rpartition(":")[2] for name in names)
+    if ours != theirs:
+        raise CheckpointError(f"The checkpoint holds a {theirs}, not a {ours}.")
+
+
+def saved_source(manifest: dict[str, Any]) -> Source:
+    """The env as far as a checkpoint knows it: enough to act."""
+    about = manifest["env"]
+    try:
+        observations, actions = (
+            space_from_json(about[f"{x}_space"]) for x in ("observation", "action")
+        )
+    except ValueError as error:
+        raise CheckpointError(str(error)) from None
+    return Source(
+        name=about["name"],
+        observation_space=observations,
+        action_space=actions,
+        limit=about["limit"],
+        mask=about["mask"],
+        saved_id=about["id"],
+        recording=Recording(**about["data"]) if about.get("data") else None,
+    )
+
+
+def _same_data(session: Session, manifest: dict[str, Any]) -> bool:
+    ours, theirs = session.source.recording, manifest["env"].get("data")
+    return ours is not None and theirs is not None and ours.digest == theirs["digest"]
+
+
+def _values(session: Session, saved: Saved) -> Values:
+    manifest, source, state = dict(saved.manifest), session.source, session.derived
+    _check(session, manifest)
+    arrays = checkpoint.read_arrays(saved.folder, manifest)
+    migrate(manifest, arrays, state)
+    replay, fresh = state.paths(Lifetime.REPLAY), []
+    if source.recording is not None and not _same_data(session, manifest):
+        fresh = [*replay, *manifest["replay"]]  # it learns from its own Dataset
+    elif replay and not manifest["replay"]:
+        fresh = [path for path in replay if path not in arrays]
+    try:
+        same_envs = manifest["env"]["name"] == source.name
+        values = state.from_arrays(
+            arrays, running=manifest["running"], fresh=fresh, same_envs=same_envs
+        )
+    except ValueError as error:
+        raise CheckpointError(str(error)) from None
+    if fresh and source.recording is None:
+        warnings.warn(
+            "The checkpoint was saved without replay, so the buffer starts empty.", stacklevel=2
+        )
+    return values
+
+
+def _check(session: Session, manifest: dict[str, Any]) -> None:
+    source, edits = session.source, list(session.spec.edits)
+    saved_source(manifest).check_spaces(source)
+    check_algorithm(session.algorithm, manifest)
+    for name, value in to_plain(session.spec.config)[0].items():
+        if name in _MEANING and manifest["options"].get(name, value) != value:
+            raise CheckpointError(
+                f"The checkpoint's weights are for {name}={manifest['options'][name]!r}, not "
+                f"{value!r}."
+            )
+    if manifest["edits"] != edits:
+        raise CheckpointError(
+            f"The checkpoint's agent had the edits {manifest['edits']}, and this one has {edits}."
+        )
+    if manifest["env"]["mask"] != source.mask:
+        raise CheckpointError(
+            f"Only one of {manifest['env']['name']}, as it was saved, and {source.name} has an "
+            "action mask in info."
+        )

@@ -1,0 +1,1 @@
+"""Looking at a graph: as text, as a drawing, and in NetworkX."""
