@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 import agents
+import symgraph as sg
 from agents.base.agent import session_of
 from worlds import UNIT
 
@@ -82,6 +83,20 @@ def stored(agent):
     size = state(agent)["/replay/cursor"][1]
     found = state(agent, "/replay/fields/")
     return {path.removeprefix("/replay/fields/"): x[:size] for path, x in found.items()}
+
+
+def drawn(agent, count):
+    """What its sampler gives: the rows, their weights, and the fields as (time, count, ...)."""
+    sampler = session_of(agent).program.routine._sampler
+    with sg.Graph():
+        rows, weights = sampler.draw(count)
+        return sg.function(outputs=(rows, weights, sampler.read(rows[None])))()
+
+
+def population(name, seeds=(3, 5, 8), env=None, **options):
+    options = {"net_arch": (8,)} | SMALL[name] | options
+    env = env_for(name) if env is None else env
+    return agents.Population(getattr(agents, name), env, seeds, **options)
 
 
 def random_batch(agent, rows=8, seed=0, **fields):

@@ -133,3 +133,67 @@ def screen(shape=(84, 84)):
     space = spaces.Box(0, 255, shape, np.uint8)
     steps = [(np.full(shape, i, "uint8"), 0.0, False, i == 20, {}) for i in range(2, 21)]
     return lambda: Scripted(steps, np.ones(shape, "uint8"), space)
+
+
+@dataclass
+class Walk:
+    """A goal task of 3 steps. Episode e achieves 10e + 1, 2 and 3, and never its goal, −1.
+
+    The reward is 1 where the goal is achieved. With `ends`, that also ends the episode.
+    """
+
+    actions: gym.Space = None
+    ends: bool = False
+
+    def __post_init__(self):
+        self.actions = self.actions or spaces.Discrete(2)
+        line = spaces.Box(-np.inf, np.inf, (1,))
+        self.observations = spaces.Dict(dict.fromkeys(["achieved_goal", "desired_goal"], line))
+
+    @staticmethod
+    def reached(achieved, desired, info):
+        return (achieved == desired).all(-1)
+
+    @staticmethod
+    def observe(place, xp=np):
+        return {"achieved_goal": xp.full(1, place, "float32"), "desired_goal": -xp.ones(1)}
+
+    def env(self, loop):
+        return self.host if loop == "host" else self.compiled()
+
+    def host(self):
+        env = _Walking()
+        env.observation_space, env.action_space = self.observations, self.actions
+        env.compute_reward = self.reached
+        if self.ends:
+            env.compute_terminated = self.reached
+        return gym.wrappers.TimeLimit(env, 3)
+
+    def compiled(self):
+        def reset(key):
+            place = 10 * jax.random.randint(key, (), 0, 100_000)
+            return place, self.observe(place, jnp)
+
+        def step(key, place, action):
+            return place + 1, self.observe(place + 1, jnp), 0.0, False, False, {"toll": 2.0}
+
+        return agents.JaxEnv(
+            reset=reset,
+            step=step,
+            observation_space=self.observations,
+            action_space=self.actions,
+            max_episode_steps=3,
+            compute_reward=self.reached,
+            compute_terminated=self.reached if self.ends else None,
+        )
+
+
+class _Walking(gym.Env):
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place = 10 * self.np_random.integers(100_000)
+        return Walk.observe(self.place), {}
+
+    def step(self, action):
+        self.place += 1
+        return Walk.observe(self.place), 0.0, False, False, {"toll": 2.0}

@@ -25,17 +25,17 @@ _OF_ENVS = ("buffer_size", "learning_starts", "train_freq", "gradient_steps", "m
 
 
 class Learner:
-    """The base of the learners. Its methods are for the library to call."""
+    """The base of the learners."""
 
-    def declare(self, g: Declaration) -> None:
-        """Add the fields that it needs, and refuse now what can be known to fail in `build`."""
+    def _declare(self, g: Declaration) -> None:
+        """Add the fields that it needs, and refuse now what can be known to fail in `_build`."""
         if spec_of(g).source.recording is not None:
             raise ValueError(
                 "An on-policy agent learns from its own actions, so it needs an env. For a "
                 "Dataset, use an off-policy agent; or pass the arrays to imitate."
             )
 
-    def build(self, spec: Spec, body: Body, targets: Targets) -> Routine:
+    def _build(self, spec: Spec, body: Body, targets: Targets) -> Routine:
         """Make the optimizers, the buffers and the Steps."""
         raise NotImplementedError
 
@@ -54,7 +54,7 @@ class Epochs(Learner):
     def __post_init__(self) -> None:
         _counts(self, n_steps=1, n_epochs=1, batch_size=1)
 
-    def build(self, spec: Spec, body: Body, targets: Targets) -> Routine:
+    def _build(self, spec: Spec, body: Body, targets: Targets) -> Routine:
         update, n_envs = Update(spec, body, targets, regular=True), spec.config.n_envs
         return EpochRoutine(update, self.n_steps, n_envs, self.n_epochs, self.batch_size)
 
@@ -69,15 +69,15 @@ class Episodes(Learner):
     def __post_init__(self) -> None:
         _counts(self, n_steps=1, n_epochs=1)
 
-    def declare(self, g: Declaration) -> None:
-        super().declare(g)
+    def _declare(self, g: Declaration) -> None:
+        super()._declare(g)
         if spec_of(g).source.limit is None:
             raise ValueError(
                 "Learning from whole episodes needs a time limit, and this env has none. Pass "
                 "max_episode_steps."
             )
 
-    def build(self, spec: Spec, body: Body, targets: Targets) -> Routine:
+    def _build(self, spec: Spec, body: Body, targets: Targets) -> Routine:
         update, n_envs = Update(spec, body, targets, regular=False), spec.config.n_envs
         return EpisodeRoutine(update, self.n_steps, n_envs, self.n_epochs, spec.source.limit or 0)
 
@@ -107,7 +107,7 @@ class Replayed(Learner):
         if self.learning_starts not in ("ready", "full"):
             _counts(self, learning_starts=0)
 
-    def declare(self, g: Declaration) -> None:
+    def _declare(self, g: Declaration) -> None:
         for key in self._info_keys():
             if Kind.INFO.field(key) not in spec_of(g).fields:
                 g.info(key)
@@ -115,7 +115,7 @@ class Replayed(Learner):
         fields, recording = spec.fields, spec.source.recording
         if recording is not None:
             for name in changed(spec.config, _OF_ENVS):
-                warnings.warn(f"{name} has no effect on a Dataset.", stacklevel=4)
+                warnings.warn(f"{name} has no effect on a Dataset.", stacklevel=5)
         elif self.buffer_size < (rows := self.train_freq * spec.config.n_envs):
             raise ValueError(
                 f"buffer_size must hold at least one round: train_freq * n_envs = {rows}."
@@ -124,7 +124,7 @@ class Replayed(Learner):
             stored = fields.only([*fields.of(*TRANSITION), *fields.frames()])
             Replay.check_room(stored, recording.rows if recording else self.buffer_size)
 
-    def build(self, spec: Spec, body: Body, targets: Targets) -> Routine:
+    def _build(self, spec: Spec, body: Body, targets: Targets) -> Routine:
         keys = self._info_keys()
         update = Update(
             spec, body, targets, regular=True, also=[ERRORS, *map(Kind.INFO.field, keys)]
@@ -134,6 +134,16 @@ class Replayed(Learner):
 
     def _info_keys(self) -> list[str]:
         return [key for sampler in chain(self.sampler) for key in sampler.info_keys]
+
+
+def declare_for(learner: Learner, g: Declaration) -> None:
+    """Let a learner add to the declaration, and check it."""
+    learner._declare(g)
+
+
+def routine_of(learner: Learner, spec: Spec, body: Body, targets: Targets) -> Routine:
+    """What a learner comes to for one agent."""
+    return learner._build(spec, body, targets)
 
 
 def _counts(learner: Learner, **least: int) -> None:

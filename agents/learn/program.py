@@ -9,7 +9,7 @@ import symgraph.tensor as T
 from agents.declare import markers
 from agents.declare.spec import Spec, Updates
 from agents.learn.acting import Acting
-from agents.learn.learners import Learner
+from agents.learn.learners import Learner, routine_of
 from agents.parts.fields import Batch, Kind, next_name
 from agents.parts.storage import check_room, row_bytes
 
@@ -29,7 +29,7 @@ class Program:
         remembered = markers.expand(spec.body.remembered, later, self.targets.of)
         later |= {fields[name]: x for name, x in remembered.items()}
         self.body = markers.expand(spec.body, later, self.targets.of)
-        self.routine = learner.build(spec, self.body, self.targets)
+        self.routine = routine_of(learner, spec, self.body, self.targets)
         self.update, self.fields = self.routine.update, self.routine.update.fields
         self.acting = Acting(spec, self.body, self.fields)
         self.round_steps = self.routine.n_steps * self.routine.n_envs

@@ -1,6 +1,7 @@
 """The state of many members, and functions that run on all of them at once."""
 
 import itertools
+import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent import futures
 from typing import Any
@@ -121,6 +122,6 @@ class Ensemble(Executor):
                 finally:
                     futures.wait(running)
             joined = (np.concatenate(parts)[: self._members] for parts in zip(*found, strict=True))
-            return [x.reshape(-1, *x.shape[2:]) for x in joined]
+            return [x.reshape(math.prod(x.shape[:2]), *x.shape[2:]) for x in joined]
 
         return call

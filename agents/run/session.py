@@ -14,7 +14,7 @@ from agents.declare.declaration import Declaration, EditError, editing, spec_of
 from agents.declare.spec import Spec
 from agents.declare.transition import declare_transition
 from agents.envs.source import Source
-from agents.learn.learners import Learner
+from agents.learn.learners import Learner, declare_for
 from agents.learn.program import Program
 from agents.learn.state import State
 from agents.parts.state import is_shared
@@ -68,7 +68,7 @@ class Session:
             g = Declaration(config, source)
             declare_transition(g)
             self._learner = declare(g)
-            self._learner.declare(g)
+            declare_for(self._learner, g)
         self.spec: Spec = spec_of(g)
         self.set_total(config.total_steps)
 

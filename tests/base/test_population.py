@@ -5,14 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import agents
-from helpers import SMALL, env_for, fit, python, same, small, state, weights
+from helpers import fit, population, python, same, small, state, weights
 from symgraph import nn
 from worlds import LOOPS
-
-
-def population(name, seeds=(3, 5, 8), **options):
-    options = {"net_arch": (8,)} | SMALL[name] | options
-    return agents.Population(getattr(agents, name), env_for(name), seeds=seeds, **options)
 
 
 def assert_close(a, b):

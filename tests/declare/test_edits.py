@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import agents
+from agents.base.agent import session_of
 import symgraph as sg
 import symgraph.tensor as T
 from agents.base.agent import session_of
@@ -155,7 +156,7 @@ def test_an_edit_is_over_when_its_block_ends():
         g.watch("value")
     with pytest.raises(agents.EditError, match="is over"):
         g.replace("value", 2 * g["value"])
-    assert names(agent)["value"] is not g["value"]
+    assert session_of(agent).spec.edits == ("watch value",)
 
 
 def test_an_edited_checkpoint_points_to_restore(tmp_path):

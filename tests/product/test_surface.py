@@ -84,8 +84,8 @@ def flags(verb):
 
 
 def surface():
-    modules = list(map(importlib.import_module, MODULES))
-    named = {f"{x.__name__}.{key}": getattr(x, key) for x in modules for key in x.__all__}
+    modules = {name: importlib.import_module(name) for name in MODULES}
+    named = {f"{name}.{key}": getattr(x, key) for name, x in modules.items() for key in x.__all__}
     public = {x for x in named.values() if inspect.isclass(x)}
     found = {line for name, x in named.items() for line in members(name, x, public)}
     for name in (name for name in catalogue.names() if hasattr(agents, name)):
