@@ -143,9 +143,9 @@ def skills(seeds: list[int], options: dict[str, Any]) -> tuple[list[str], bool]:
     return lines, statistics.median(scores["After training"]) > 0.8
 
 
-def main() -> int:
-    runs = {run.__name__: run for run in (minigrid, imitation, skills)}
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+def main(description: str, *functions: Any) -> int:
+    runs = {run.__name__: run for run in functions}
+    parser = argparse.ArgumentParser(description=description.splitlines()[0])
     parser.add_argument("run", choices=runs)
     parser.add_argument("options", nargs="*", metavar="OPTION=VALUE")
     parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
@@ -158,4 +158,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(__doc__, minigrid, imitation, skills))

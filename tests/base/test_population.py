@@ -100,3 +100,34 @@ def test_a_target_copy_from_an_edit_starts_from_each_members_trained_weights():
         g.add_loss("near", g.mean((g["value"] - g.target(g["value"])) ** 2))
     found = state(many[1])
     assert (found["/target/critic/head/W"] == found["/critic/head/W"]).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("DQN", {"prioritized": True, "n_steps": 2, "gamma": [0.5, 0.6, 0.7]}),
+        pytest.param("PPO", {"recurrent": "gru", "normalize_obs": True}, marks=pytest.mark.slow),
+    ],
+)
+def test_a_population_resumes_bit_for_bit(name, options, tmp_path):
+    many = population(name, total_steps=96, learning_rate="linear:1e-2,0", n_envs=2, **options)
+    fit(many, 48, run_dir=tmp_path)
+    fit(many)
+    fit(loaded := agents.load(tmp_path))
+    assert loaded.seeds == many.seeds and loaded.steps == 96
+    assert all(map(same, map(state, loaded), map(state, many)))
+
+
+def test_a_run_goes_on_from_its_folder_after_a_member_diverged(tmp_path):
+    many = population("A2C", learning_rate=[1e-3, 1e38, 1e-3], activation="relu")
+    with pytest.warns(UserWarning, match="diverged"):
+        fit(many, 400, run_dir=tmp_path)
+    fit(loaded := agents.load(tmp_path), 16, run_dir=tmp_path)
+    assert list(loaded.diverged) == [1]
+    assert [agents.load(tmp_path / f"seed-{x}").steps for x in (3, 5, 8)] == [416, 0, 416]
+
+
+def test_other_seeds_are_not_restored(tmp_path):
+    population("A2C").save(tmp_path)
+    with pytest.raises(agents.CheckpointError, match="seed-3, seed-5, seed-8, not seed-3, seed-5"):
+        population("A2C", (3, 5)).restore(tmp_path)

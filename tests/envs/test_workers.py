@@ -53,12 +53,15 @@ def test_a_workers_error_reaches_the_caller():
         fit(agent, 8)
 
 
-def test_no_worker_outlives_a_killed_run():
-    code = """
-import agents, gymnasium as gym, os
+@pytest.mark.parametrize("hang", ["0", "sum(range(10**15))"])  # the second never frees the GIL
+def test_no_worker_outlives_a_killed_run(hang):
+    code = f"""
+import agents, gymnasium as gym, os, sys
+def step(action):
+    print(os.getpid(), file=sys.stderr, flush=True)
+    return {hang}
 def make():
-    print(os.getpid(), file=__import__("sys").stderr, flush=True)
-    return gym.make("CartPole-v1")
+    return gym.wrappers.TransformAction(gym.make("CartPole-v1"), step, None)
 agents.A2C(make, workers=1, net_arch=()).fit(10**9, progress=False)
 """
     with subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.PIPE, text=True) as run:

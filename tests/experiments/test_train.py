@@ -123,6 +123,36 @@ def test_signals_save_and_kills_lose_no_row(tmp_path):
     assert any((tmp_path / "cache/symgraph/xla").iterdir())
 
 
+def test_the_folder_of_seeds_is_read_by_compare_evaluate_and_export(cli):
+    printed = cli(f"train a2c CartPole-v1 --steps 2k --seeds 3 --seed 4 --out run {TINY}")
+    assert "3 members" in printed and Path("run/curves.png").read_bytes()[1:4] == b"PNG"
+    many = agents.load("run")
+    scores = [f"{score.mean:.1f} ±" for score in many.evaluate(2)]
+    evaluated = cli("evaluate run --episodes 2")
+    assert many.seeds == [4, 5, 6] and all(x in printed and x in evaluated for x in scores)
+    mean = np.mean([score.mean for score in many.evaluate(2)])  # of three, the IQM drops none
+    assert evaluated.split()[-1] == f"{mean:.1f}" and f"{mean:.4g}" in cli("compare run")
+    cli("export run")
+    assert sorted(map(str, Path().glob("*.onnx"))) == [f"policy-seed-{x}.onnx" for x in (4, 5, 6)]
+
+
+@pytest.mark.slow
+def test_ten_seeds_survive_a_kill_bit_for_bit_and_end_in_a_figure(tmp_path):
+    line = f"train a2c CartPole-v1 --seeds 10 --steps 60k --checkpoint-every 2k --resume {TINY}"
+    command = [*COMMAND, *line.split(), "--no-cache", "--out"]
+    log = tmp_path / "killed/seed-9/metrics.csv"
+    with subprocess.Popen([*command, tmp_path / "killed"]) as run:
+        while not (log.exists() and len(read_metrics(log)) > 6) and run.poll() is None:
+            time.sleep(0.01)
+        run.kill()
+    assert 0 < agents.load(tmp_path / "killed").steps < 60_000
+    for name in ("killed", "whole"):
+        subprocess.run([*command, tmp_path / name], check=True)
+    pair = (map(state, agents.load(tmp_path / name)) for name in ("killed", "whole"))
+    assert all(map(same, *pair)) and (tmp_path / "killed/curves.png").exists()
+    assert [row["step"] for row in read_metrics(log)] == list(range(1000, 60_001, 1000))
+
+
 def test_evaluations_keep_the_best_and_stop_at_a_target_or_a_plateau(tmp_path, monkeypatch):
     agent, scores = small("A2C"), iter([1, 3, 2, 3, 5, 9])
     monkeypatch.setattr(

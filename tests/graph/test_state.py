@@ -140,3 +140,30 @@ def test_saving_includes_streams_and_loading_is_all_or_nothing(tmp_path):
     (tmp_path / "v").write_bytes(b"junk")
     with pytest.raises(sg.GraphError, match="damaged"):
         sg.load_variables(tmp_path / "v")
+
+
+def test_releasing_paths_forgets_what_was_made_and_frees_its_names(graph):
+    kept, before = T.Variable(1.0, name="w"), graph.paths
+    with sg.Scope("extra"):
+        first = T.Variable(2.0, name="w")
+    graph.release(graph.paths - before)
+    assert list(graph.state.values()) == [kept]
+    with sg.Scope("extra"):
+        assert T.Variable(3.0, name="w").path == first.path == "/extra/w"
+
+
+def test_a_variable_takes_over_anothers_array_with_no_copy():
+    old, new = T.Variable(np.arange(1000.0)), T.Variable(np.zeros(1000))
+    new.take_over(old)
+    assert new.array.unsafe_buffer_pointer() == old.array.unsafe_buffer_pointer()
+    with pytest.raises(ValueError, match="shape"):
+        T.Variable(np.zeros(3)).take_over(old)
+
+
+def test_a_graph_can_refuse_a_variable_before_it_takes_memory():
+    class Frugal(sg.Graph):
+        def admit(self, path, shape, *, trainable):
+            raise MemoryError(f"{path} {shape} {trainable}")
+
+    with Frugal(), pytest.raises(MemoryError, match=r"/w \(1000000, 1000000\) True"):
+        T.Variable(0.0, name="w", shape=(10**6, 10**6))
