@@ -27,12 +27,21 @@ plugins:
             docstring_section_style: list
             docstring_options: {warnings: false}
             merge_init_into_class: true
-            filters: ["!^_", "!^(Config|envs|parts|schedules|nn|tensor|probabilities|declare)$"]
+            filters: ["!^_", "!^(Config|envs|parts|schedules|learners|samplers|nn|tensor|probabilities|declare)$"]
 nav:
   - index.md
   - Concepts: [graphs.md, agents.md, editing.md]
   - How to:
-      [cookbook.md, defining.md, ops.md, envs.md, teams.md, imitation.md, runs.md, comparing.md, export.md]
+      - cookbook.md
+      - defining.md
+      - samplers.md
+      - ops.md
+      - envs.md
+      - teams.md
+      - imitation.md
+      - runs.md
+      - comparing.md
+      - export.md
   - Reference:
       - Algorithms:
           - algorithms/index.md

@@ -1,13 +1,16 @@
 """Env steps per second of symgraph and its peers on equal work. Run it on an idle machine.
 
-    python benchmarks/throughput.py [--only "host dqn" ...]
+    python benchmarks/throughput.py [--only "host dqn" ...] [--against CHECKOUT]
 
 The libraries of a row each get a process, warm up, and then take turns, so that a change in the
 machine's speed reaches them all. A full run rewrites the table and the plot in docs/.
+`--against` races another checkout of symgraph in place of the peers, and fails if this one is more
+than 5% slower on any row.
 """
 
 import argparse
 import contextlib
+import os
 import statistics
 import subprocess
 import time
@@ -39,13 +42,16 @@ WIDE = {"compiled ppo-wide": ("compiled", "ppo-wide", 1, ["rejax", "no library"]
 def race(
     libraries: list[str], workload: str, seeds: int, turns: int, seconds: float
 ) -> dict[str, float]:
-    """Each library's median rate."""
+    """Each library's median rate. `LIBRARY@FOLDER` is symgraph from that folder."""
     with contextlib.ExitStack() as stack:
         running: dict[str, Any] = {}
         for library in libraries:
-            command = [python_for(library), HERE / "contestant.py", library, workload, str(seeds)]
+            name, _, folder = library.partition("@")
+            command = [python_for(name), HERE / "contestant.py", name, workload, str(seeds)]
+            env = os.environ | ({"PYTHONPATH": folder} if folder else {})
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
             running[library] = stack.enter_context(
-                subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+                subprocess.Popen(command, env=env, text=True, **pipes)
             )
         for library, process in running.items():
             if "ready\n" not in iter(process.stdout.readline, ""):
@@ -56,6 +62,17 @@ def race(
                 print(seconds, file=process.stdin, flush=True)
                 rates[library].append(float(process.stdout.readline()))
     return {library: statistics.median(found) for library, found in rates.items()}
+
+
+def keeps_up(folder: Path, rows: list[str], turns: int, seconds: float) -> bool:
+    """Whether each row is within 5% of the checkout in `folder`."""
+    ratios = []
+    for row in rows:
+        loop, workload, seeds, *_ = (ROWS | WIDE)[row]
+        ours, theirs = race([loop, f"{loop}@{folder}"], workload, seeds, turns, seconds).values()
+        ratios.append(ours / theirs)
+        print(f"{row}: {ours:,.0f} against {theirs:,.0f}, {ratios[-1]:.3f}", flush=True)
+    return min(ratios) >= 0.95
 
 
 def matrix_rate() -> float:
@@ -98,7 +115,13 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=ROWS | WIDE)
     parser.add_argument("--turns", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=1.0, help="the least length of a turn")
+    parser.add_argument("--against", metavar="CHECKOUT", type=Path)
     args = parser.parse_args()
+    if args.against:
+        if not (args.against / "agents").is_dir():
+            parser.error(f"{args.against} is no checkout of symgraph.")
+        rows = args.only or list(ROWS)
+        raise SystemExit(not keeps_up(args.against.resolve(), rows, args.turns, args.seconds))
     flops, results = matrix_rate(), {}
     lines = [
         f"| Loop and workload | symgraph | {' | '.join(NAMES.values())} | Over the fastest peer | "

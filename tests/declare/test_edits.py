@@ -3,7 +3,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import agents
-from agents.base.agent import session_of
 import symgraph as sg
 import symgraph.tensor as T
 from agents.base.agent import session_of

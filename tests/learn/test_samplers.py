@@ -7,7 +7,19 @@ import agents
 import symgraph as sg
 import symgraph.tensor as T
 from agents import samplers
-from helpers import SMALL, assign, drawn, fit, population, same, small, state, stored
+from helpers import (
+    ROOT,
+    SMALL,
+    assign,
+    code_blocks,
+    drawn,
+    fit,
+    population,
+    same,
+    small,
+    state,
+    stored,
+)
 from worlds import LOOPS, Walk, clock
 
 
@@ -65,6 +77,15 @@ def test_a_users_sampler_combines_with_the_shipped_ones_in_a_population():
     fit(many, 12)
     rows, weights, batch = drawn(many[1], 10)
     assert (rows == 11).all() and (weights == 0.5).all() and batch["reward"][0].sum() == 8
+
+
+def test_the_manuals_sampler_favours_recent_rows_and_can_correct_for_it():
+    exec(code_blocks(ROOT / "docs/samplers.md")[0][1].split("\nsampler =")[0], page := {})
+    agent = small("DQN", sampler=lambda inner: page["Recent"](inner, 1), learning_starts=999)
+    fit(agent, 300)  # the newest quarter is in the rows 50 to 99
+    rows, weights, _ = drawn(agent, 20_000)
+    recent = rows // 50 == 1
+    assert (recent.mean(), (recent * weights).mean()) == pytest.approx((0.5, 0.25), abs=0.01)
 
 
 def test_an_algorithm_can_stack_samplers_itself():

@@ -43,6 +43,7 @@ CHANGED = {
     "cg_max_steps": 1,
     "line_search_max_iter": 1,
     "demonstrations": {"obs": np.ones((20, 4))},
+    "sampler": lambda inner: agents.samplers.Prioritized(inner),
     "actor": lambda *x: nn.layers.Dense(agents.parts.flatten(x), 3),
     "critic": lambda *x: nn.layers.Dense(agents.parts.flatten(x), 3),
 }
@@ -55,6 +56,7 @@ NEEDS = {
 }
 # These choose where a run takes place or what it logs, or need another env; each has its own test.
 ELSEWHERE = {"loop", "workers", "device", "env_kwargs", "log_info", "action_mask"}
+ELSEWHERE |= {"hindsight", "n_sampled_goal", "hindsight_info"}
 # With these, every float option of an algorithm is in use.
 FLOATS = {
     "bonus": "rnd",
