@@ -398,11 +398,11 @@ class _Lone(Trainee):
     def arranged(self, items: list[Any]) -> Any:
         return items[0]
 
-    def evaluate(self, episodes: int, env: Any) -> list[Evaluation | None]:
-        return [self.holder.evaluate(episodes, *[env] * (env is not None))]
+    def evaluate(self, episodes: int, where: Mapping[str, Any]) -> list[Evaluation | None]:
+        return [self.holder.evaluate(episodes, **where)]
 
-    def save_member(self, slot: Slot, folder: Path) -> None:
-        self.holder.save(folder)
+    def save_member(self, slot: Slot, folder: Path, *, replay: bool = True) -> None:
+        self.holder.save(folder, **{} if replay else {"replay": False})
 
     def save(self, root: Path, *, replay: bool = True, in_run: bool = False) -> None:
         self.holder.save(root / "checkpoint")
@@ -411,6 +411,11 @@ class _Lone(Trainee):
 def session_of(agent: Agent) -> Session:
     """What runs an agent, for the library's other modules."""
     return agent._session
+
+
+def overrides(agent: Agent, *methods: str) -> bool:
+    """Whether its class has its own version of any of these."""
+    return any(getattr(type(agent), name) is not getattr(Agent, name) for name in methods)
 
 
 def member_of(agent: Agent, index: int, memo: dict[int, Any]) -> Any:

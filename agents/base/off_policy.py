@@ -11,9 +11,16 @@ from agents.base.networks import Networked
 from agents.declare.declaration import Declaration, spec_of
 from agents.envs.demonstrations import read_demonstrations
 from agents.learn import learners, samplers
+from agents.learn.sampler import chain
 from agents.options.config import OffPolicyConfig
 from agents.options.option import count, refuse_unless
 from agents.run import recorded
+
+_OPTIONS = {
+    samplers.Prioritized: ["prioritized"],
+    samplers.NStep: ["td_lambda", "n_steps"],
+    samplers.Hindsight: ["hindsight"],
+}
 
 
 class OffPolicyAgent(Networked):
@@ -48,9 +55,7 @@ class OffPolicyAgent(Networked):
 
     def make_sampler(self, g: Declaration) -> samplers.Sampler:
         """The sampler that the options describe. A subclass may wrap it, or give another."""
-        config, spec = self.config, spec_of(g)
-        windowed = spec.fields.is_over_time(spec.body.objectives)
-        refuse_unless(config, windowed, "targets from self.td_target", "td_lambda", "n_steps")
+        config = self.config
         sampler: samplers.Sampler = samplers.Uniform()
         if config.prioritized:
             settings = {x: g.option(f"prioritized_{x}") for x in ("alpha", "beta", "eps")}
@@ -67,9 +72,14 @@ class OffPolicyAgent(Networked):
         return sampler
 
     def make_learner(self, g: Declaration) -> learners.Learner:
-        config = self.config
+        config, sampler, spec = self.config, self.make_sampler(g), spec_of(g)
+        windowed = spec.fields.is_over_time(spec.body.objectives)
+        refuse_unless(config, windowed, "targets from self.td_target", *_OPTIONS[samplers.NStep])
+        for kind, names in _OPTIONS.items():
+            used = any(isinstance(x, kind) for x in chain(sampler))
+            refuse_unless(config, used, f"a {kind.__name__} among its samplers", *names)
         return learners.Replayed(
-            sampler=self.make_sampler(g),
+            sampler=sampler,
             buffer_size=config.buffer_size,
             batch_size=config.batch_size,
             train_freq=config.train_freq,

@@ -14,7 +14,6 @@ import numpy as np
 
 from agents.base.agent import Agent, member_of, session_of
 from agents.declare.declaration import Declaration
-from agents.envs.resolve import resolve_other
 from agents.fit.arguments import Arguments
 from agents.fit.trainee import Slot, Trainee
 from agents.fit.trainer import train
@@ -137,11 +136,11 @@ class Population(Generic[_Agent]):
         env_kwargs: Mapping[str, Any] | None = None,
     ) -> list[Evaluation]:
         """Each member's `Agent.evaluate`. That of a diverged member has the return NaN."""
-        env = resolve_other(self._session.source, env, env_kwargs) if env_kwargs else env
+        more = {"env_kwargs": env_kwargs} if env_kwargs else {}  # a subclass may not take them
         found = [Evaluation(np.array([np.nan]), np.array([0]))] * len(self)
         for i in sorted(set(range(len(self))) - set(self.diverged)):
             self._session.show(i, replay=False)
-            found[i] = self._template.evaluate(episodes, env, seed, deterministic)
+            found[i] = self._template.evaluate(episodes, env, seed, deterministic, **more)
         return found
 
     def edit(self) -> contextlib.AbstractContextManager[Declaration]:
@@ -154,7 +153,8 @@ class Population(Generic[_Agent]):
 
     def restore(self, path: str | os.PathLike[str]) -> None:
         """Take on what `save` or a run wrote, for the same seeds: all of it, or none."""
-        _Members(self).restore(path)
+        for restore in _Members(self).check_saved(path).restores:
+            restore()
 
     def close(self) -> None:
         """Close the envs and workers that it started."""
@@ -178,12 +178,12 @@ class _Members(Trainee):
         names = folder_names(population.seeds)
         super().__init__(population, [Slot(population._session, *x) for x in enumerate(names)])
 
-    def evaluate(self, episodes: int, env: Any) -> list[Evaluation | None]:
-        scores = zip(self.slots, self.holder.evaluate(episodes, env), strict=True)
+    def evaluate(self, episodes: int, where: Mapping[str, Any]) -> list[Evaluation | None]:
+        scores = zip(self.slots, self.holder.evaluate(episodes, **where), strict=True)
         return [None if slot.record.diverged else score for slot, score in scores]
 
-    def evaluate_shown(self, slot: Slot, episodes: int, env: Any) -> Evaluation:
-        return self.holder._template.evaluate(episodes, env)
+    def evaluate_shown(self, slot: Slot, episodes: int, where: Mapping[str, Any]) -> Evaluation:
+        return self.holder._template.evaluate(episodes, **where)
 
     def about(self) -> dict[str, Any]:
         return {"kind": "Population"}

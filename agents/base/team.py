@@ -8,11 +8,12 @@ import functools
 import math
 import os
 import re
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from agents.base.agent import Agent, session_of
+from agents.base.agent import Agent, overrides, session_of
 from agents.envs.source import Source, identity_of
 from agents.envs.stages import Shared, describe_actors
 from agents.fit.arguments import Arguments
@@ -24,6 +25,7 @@ from agents.run.evaluation import CAP, Evaluation, evaluate_together
 from agents.run.history import History
 from agents.run.host_loop import HostLoop, env_seeds
 from agents.run.loop import Loop
+from agents.store import group
 from agents.store.checkpoint import CheckpointError
 from agents.store.group import Saved
 from agents.store.recipe import building, recipe
@@ -134,7 +136,13 @@ class Team(Mapping[str, Agent]):
 
     def restore(self, path: str | os.PathLike[str]) -> None:
         """Take on what `save` or a run wrote. If that fails, nothing changes."""
-        about = _Actors(self).restore(path)
+        with warnings.catch_warnings(action="ignore"):  # each agent's own restore gives them
+            about, saved = _Actors(self).check_saved(path)[:2]
+        group.settle(Path(path))
+        for agent, x in zip(self.values(), saved, strict=True):
+            agent.restore(x.folder)
+        for agent, cause in zip(self.values(), about.get("diverged", ()), strict=False):
+            session_of(agent).members[0].record.diverged = cause
         self._steps = about.get("steps", max(agent.steps for agent in self.values()))
 
     def _maker(self, env: Any, kwargs: Mapping[str, Any] | None) -> Callable[[], Any]:
@@ -188,14 +196,23 @@ class _Actors(Trainee):
     def arranged(self, items: list[Any]) -> Any:
         return dict(zip(self.holder, items, strict=True))
 
-    def other_env(self, env: Any, kwargs: Mapping[str, Any] | None) -> tuple[Any, str]:
-        make = self.holder._maker(env, kwargs)
-        return make, f"{identity_of(env or self.holder._make)} {kwargs or {}}"
+    def identity(self, env: Any, kwargs: Mapping[str, Any] | None) -> str:
+        self.holder._maker(env, kwargs)
+        return f"{identity_of(env or self.holder._make)} {kwargs or {}}"
 
-    def evaluate(self, episodes: int, env: Any) -> list[Evaluation | None]:
-        own = env is self.holder._make
-        found = self.holder.evaluate(episodes, env=None if own else env)
+    def evaluate(self, episodes: int, where: Mapping[str, Any]) -> list[Evaluation | None]:
+        found = self.holder.evaluate(episodes, **where)
         return [found.get(name) for name in self.holder]
+
+    def save_member(self, slot: Slot, folder: Path, *, replay: bool = True) -> None:
+        agent = list(self.holder.values())[self.slots.index(slot)]
+        agent.save(folder, **{} if replay else {"replay": False})
+
+    def save(self, root: Path, *, replay: bool = True, in_run: bool = False) -> None:
+        super().save(root, replay=replay, in_run=in_run)
+        for agent, slot in zip(self.holder.values(), self.slots, strict=True):
+            if overrides(agent, "save"):
+                self.save_member(slot, root / slot.folder / ("checkpoint" * in_run), replay=replay)
 
     def about(self) -> dict[str, Any]:
         names = [name if isinstance(name, int) else str(name) for name in self.holder]
@@ -235,6 +252,8 @@ def load_team(
 def _checked(options: dict[str, Any]) -> dict[str, Any]:
     if refused := options.keys() & _OF_ONE_AGENT:
         raise ValueError(f"A Team steps one env itself, so it takes no {min(refused)}.")
+    if options.get("hindsight") is not None:
+        raise ValueError("hindsight needs a compute_reward, which a PettingZoo env does not have.")
     return options
 
 

@@ -130,12 +130,13 @@ class Source:
             return HostGoals(*self.recording.goal_functions, *about)
         if self.make is None and self.instance is None:
             return HostGoals(Missing(), None, *about)
-        env = self.instance
-        if isinstance(env, gym.vector.VectorEnv):
-            env = vector.single(env, self.name)
-        elif self.make is not None:
-            (env := self.make()).reset(seed=0)
-        return HostGoals.of(env, *about)
+        if isinstance(self.instance, gym.vector.VectorEnv):
+            return HostGoals.of(vector.single(self.instance, self.name), *about)
+        if self.make is None:
+            return HostGoals.of(self.instance, *about)
+        (env := self.make()).reset(seed=0)
+        weakref.finalize(goals := HostGoals.of(env, *about), env.close)
+        return goals
 
     def stand_in(self) -> Source:
         """This Source, with another env in place of the user's own, whose episodes must go on."""

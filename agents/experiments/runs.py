@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import platformdirs
 
-from agents.base.agent import Agent, session_of
+from agents.base.agent import Agent, overrides, session_of
 from agents.base.off_policy import OffPolicyAgent
 from agents.base.population import Population, folder_names
 from agents.envs.dataset import Dataset
@@ -61,15 +61,14 @@ class Plan:
         how = {"run_dir": Flagged(out, self.flags), "writers": writers, "progress": self.progress}
         trainee.fit(max(self.steps - trainee.steps, 0), **how, **flags)
 
-    def evaluation(self, agent: Agent) -> tuple[Any, ...] | None:
-        """The arguments of the last `evaluate`, checked; None if there is no env to play in."""
-        source, other = (
-            session_of(agent).source,
-            (self.flags["eval_env"], self.flags["eval_env_kwargs"]),
-        )
-        if any(other):
-            return self.episodes, resolve_other(source, *other)
-        return (self.episodes,) if source.recording is None else None
+    def evaluation(self, agent: Agent) -> dict[str, Any] | None:
+        """The `env` and `env_kwargs` of the last `evaluate`, checked; None if it cannot play."""
+        source = session_of(agent).source
+        where = {x: self.flags[f"eval_{x}"] for x in ("env", "env_kwargs")}
+        if source.recording is not None and not any(where.values()):
+            return None
+        resolve_other(source, *where.values())
+        return {name: x for name, x in where.items() if x}
 
 
 class _Boards:
@@ -101,7 +100,7 @@ def run(config: dict[str, Any], plan: Plan, out: Path) -> Summary:
     if plan.cache:
         use_cache()
     with contextlib.closing(from_config(with_env(config, plan))) as agent:
-        evaluation = plan.evaluation(agent)
+        where = plan.evaluation(agent)
         if plan.resume and (out / "checkpoint" / checkpoint.MANIFEST).exists():
             if (seed := checkpoint.read_manifest(out / "checkpoint")["seed"]) != agent.seed:
                 raise ValueError(f"The run in {out} has the seed {seed}, not {agent.seed}.")
@@ -109,9 +108,8 @@ def run(config: dict[str, Any], plan: Plan, out: Path) -> Summary:
         record = session_of(agent).members[0].record
         if not stops(record, plan.flags["stop_at"], plan.flags["patience"], score=record.best):
             plan.train(agent, out, [out])
-        return _summarize(
-            type(agent), agent, agent.evaluate(*evaluation) if evaluation else None, out
-        )
+        score = None if where is None else agent.evaluate(plan.episodes, **where)
+        return _summarize(type(agent), agent, score, out)
 
 
 def suits_population(agent: Agent, seeds: Sequence[int], plan: Plan, out: Path) -> bool:
@@ -121,24 +119,18 @@ def suits_population(agent: Agent, seeds: Sequence[int], plan: Plan, out: Path) 
         buffer = buffer_bytes(session.spec.fields, agent.config.buffer_size)
     group.settle(out)
     begun = any(checkpoint.find(out / name) for name in names) or group.names_in(out)
-    inherited = (
-        "fit",
-        "evaluate",
-        "save",
-        "restore",
-    )  # a Population would pass by a subclass's own
     return (
         len(seeds) > 1
         and (not begun or group.names_in(out) == names)
         and plan.flags["stop_at"] is plan.flags["patience"] is None  # members cannot stop alone
         and (agent.device != "cpu" or not is_large(agent.config, session.source))
         and 2 * (len(seeds) + 1) * buffer < memory_bytes()
-        and all(getattr(type(agent), name) is getattr(Agent, name) for name in inherited)
+        and not overrides(agent, "fit", "evaluate", "save", "restore")  # those would be passed by
     )
 
 
 def run_together(
-    config: dict[str, Any], seeds: Sequence[int], plan: Plan, out: Path, evaluation: Any
+    config: dict[str, Any], seeds: Sequence[int], plan: Plan, out: Path, where: Any
 ) -> tuple[dict[int, Summary], list[str]]:
     """`run` for a Population. Returns the summaries by index, and the members that diverged."""
     algorithm, env, _, options = read_agent(config)
@@ -147,7 +139,7 @@ def run_together(
         if group.names_in(out):
             members.restore(out)
         plan.train(members, out, folders)
-        scores = members.evaluate(*evaluation) if evaluation else [None] * len(seeds)
+        scores = [None] * len(seeds) if where is None else members.evaluate(plan.episodes, **where)
         summaries = {
             i: _summarize(algorithm, members, score, folder)
             for i, (score, folder) in enumerate(zip(scores, folders, strict=True))

@@ -19,7 +19,9 @@ class Evaluating(Hook):
     def __init__(self, trainee: Trainee, given: Arguments) -> None:
         self._trainee, self._every, self._episodes = trainee, given.eval_every, given.eval_episodes
         self._root = None if given.run_dir is None else Path(given.run_dir)
-        self._env, identity = trainee.other_env(given.eval_env, given.eval_env_kwargs)
+        where = {"env": given.eval_env, "env_kwargs": given.eval_env_kwargs}
+        self._where = {name: x for name, x in where.items() if x is not None}
+        identity = trainee.identity(*where.values())
         self._test = hashlib.sha256(f"{identity} {self._episodes}".encode()).hexdigest()[:16]
 
     def start(self) -> None:
@@ -35,7 +37,7 @@ class Evaluating(Hook):
         if not entry.is_due(self._every):
             return True
         trainee = self._trainee
-        scores = trainee.evaluate(self._episodes, self._env)
+        scores = trainee.evaluate(self._episodes, self._where)
         for slot, row, score in zip(trainee.slots, entry.rows, scores, strict=True):
             if score is None:
                 continue
@@ -45,7 +47,8 @@ class Evaluating(Hook):
             if slot.record.best is None or score.mean > slot.record.best:
                 slot.record.best, slot.record.stale = score.mean, 0
                 if self._root is not None:
-                    trainee.save_member(slot, self._root / slot.folder / "best")
+                    replay = slot.session.source.recording is None  # a Dataset's rows never change
+                    trainee.save_member(slot, self._root / slot.folder / "best", replay=replay)
         return True
 
     def _saved_score(self, slot: Slot, folder: Path) -> float | None:
@@ -58,6 +61,6 @@ class Evaluating(Hook):
                 contextlib.suppress(checkpoint.CheckpointError),
                 snapshot.showing(slot.session, slot.member, saved),
             ):
-                score = self._trainee.evaluate_shown(slot, self._episodes, self._env)
+                score = self._trainee.evaluate_shown(slot, self._episodes, self._where)
                 return None if score is None else score.mean
         return saved.manifest["best"]

@@ -1,7 +1,7 @@
 """What the trainer trains: any number of members, in one loop."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,6 +27,14 @@ class Slot(NamedTuple):
     def record(self) -> Record:
         """What it has been through."""
         return self.session.members[self.member].record
+
+
+class Checked(NamedTuple):
+    """What `group.json` holds, the checkpoints, and the calls that restore each Session."""
+
+    about: dict[str, Any]
+    saved: list[group.Saved]
+    restores: list[Callable[[], None]]
 
 
 class Trainee:
@@ -81,26 +89,27 @@ class Trainee:
         """One item for each member, as the user gets them."""
         return items
 
-    def other_env(self, env: Any, kwargs: Mapping[str, Any] | None) -> tuple[Any, str]:
-        """What to give `evaluate` for this env, which is checked, and text that stands for it."""
-        source = resolve_other(self.sessions[0].source, env, kwargs)
-        return None if env is None and not kwargs else source, source.identity
+    def identity(self, env: Any, kwargs: Mapping[str, Any] | None) -> str:
+        """Text that stands for an env to evaluate on, which is checked."""
+        return resolve_other(self.sessions[0].source, env, kwargs).identity
 
-    def evaluate(self, episodes: int, env: Any) -> list[Evaluation | None]:
-        """Each member's score, if it has one."""
+    def evaluate(self, episodes: int, where: Mapping[str, Any]) -> list[Evaluation | None]:
+        """Each member's score, if it has one. `where` may have `env` and `env_kwargs`."""
         raise NotImplementedError
 
-    def evaluate_shown(self, slot: Slot, episodes: int, env: Any) -> Evaluation | None:
+    def evaluate_shown(
+        self, slot: Slot, episodes: int, where: Mapping[str, Any]
+    ) -> Evaluation | None:
         """The score of what a member's Session shows now."""
-        return self.evaluate(episodes, env)[self.slots.index(slot)]
+        return self.evaluate(episodes, where)[self.slots.index(slot)]
 
     def about(self) -> dict[str, Any]:
         """What `group.json` holds beside the members' checkpoints."""
         raise NotImplementedError
 
-    def save_member(self, slot: Slot, folder: Path) -> None:
+    def save_member(self, slot: Slot, folder: Path, *, replay: bool = True) -> None:
         """Write one member's checkpoint."""
-        checkpoint.write(folder, *snapshot.take(slot.session, slot.member, replay=True))
+        checkpoint.write(folder, *snapshot.take(slot.session, slot.member, replay=replay))
 
     def save(self, root: Path, *, replay: bool = True, in_run: bool = False) -> None:
         """Save all members at once. `in_run`, one that diverged keeps its last good checkpoint."""
@@ -114,8 +123,8 @@ class Trainee:
         diverged = [slot.record.diverged for slot in self.slots]
         group.write(root, self.about() | {"diverged": diverged}, folders, snapshots)
 
-    def restore(self, path: str | os.PathLike[str]) -> dict[str, Any]:
-        """Restore all members, or none if any does not fit. Returns what `group.json` holds."""
+    def check_saved(self, path: str | os.PathLike[str]) -> Checked:
+        """Read all members' checkpoints, and raise if any does not fit."""
         names = [slot.folder for slot in self.slots]
         about, saved = group.read(path, names)
         if (theirs := [x.partition("/")[0] for x in about["folders"]]) != names:
@@ -127,6 +136,4 @@ class Trainee:
             own = [i for i, slot in enumerate(self.slots) if slot.session is session]
             lost = {member: diverged[i] for member, i in enumerate(own) if diverged[i]}
             ready.append(snapshot.prepare(session, [saved[i] for i in own], lost))
-        for restore in ready:
-            restore()
-        return about
+        return Checked(about, saved, ready)

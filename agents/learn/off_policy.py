@@ -1,74 +1,117 @@
 """How an off-policy agent's round of transitions becomes updates: through replay."""
 
-from typing import Any
+import warnings
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import symgraph as sg
 import symgraph.tensor as T
+from agents.declare.declaration import Declaration, spec_of
 from agents.declare.markers import Targets
-from agents.declare.spec import Spec
-from agents.learn.routine import Routine
-from agents.learn.sampler import CUT, Sampler
+from agents.declare.spec import Body, Spec
+from agents.learn.learner import Learner, Routine, check_counts
+from agents.learn.sampler import CUT, Sampler, chain
 from agents.learn.update import Columns, Update
+from agents.options.option import changed
 from agents.parts import Replay
 from agents.parts.counters import every
-from agents.parts.fields import Batch
+from agents.parts.fields import TRANSITION, Batch, Kind
 from agents.parts.replay import rows_of
 from agents.parts.rows import substitutes
 
 ERRORS = "td_error"
+# With no env there are no rounds, and replay holds all the data.
+_OF_ENVS = ("buffer_size", "learning_starts", "train_freq", "gradient_steps", "max_episode_steps")
 
 
-class ReplayRoutine(Routine):
-    """Updates on samples of a replay buffer, with target updates. See `learners.Replayed`."""
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Replayed(Learner):
+    """Stores transitions, and learns from what `sampler` draws. The numbers are as the options.
 
+    Target copies move by `tau`, a number or a tensor, once in `target_update_interval` env steps.
+    With None they move after each update, unless it left out a network that acts or has a target.
+    """
+
+    sampler: Sampler
+    buffer_size: int
+    batch_size: int
+    train_freq: int = 1
+    gradient_steps: int = 1
+    learning_starts: int | Literal["ready", "full"] = 100
+    tau: Any = 0.005
+    target_update_interval: int | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.sampler, Sampler):
+            raise ValueError(f"sampler must give an agents.Sampler, not {self.sampler!r}.")
+        check_counts(self, buffer_size=1, batch_size=1, train_freq=1, gradient_steps=-1)
+        check_counts(self, target_update_interval=1)
+        if self.learning_starts not in ("ready", "full"):
+            check_counts(self, learning_starts=0)
+
+    def _declare(self, g: Declaration) -> None:
+        for key in self._info_keys():
+            if Kind.INFO.field(key) not in spec_of(g).fields:
+                g.info(key)
+        spec = spec_of(g)
+        fields, recording = spec.fields, spec.source.recording
+        if recording is not None:
+            for name in changed(spec.config, _OF_ENVS):
+                warnings.warn(f"{name} has no effect on a Dataset.", stacklevel=5)
+        elif self.buffer_size < (rows := self.train_freq * spec.config.n_envs):
+            raise ValueError(
+                f"buffer_size must hold at least one round: train_freq * n_envs = {rows}."
+            )
+        with sg.Graph():
+            stored = fields.only([*fields.of(*TRANSITION), *fields.frames()])
+            Replay.check_room(stored, recording.rows if recording else self.buffer_size)
+
+    def _build(self, spec: Spec, body: Body, targets: Targets) -> Routine:
+        also = [ERRORS, *map(Kind.INFO.field, self._info_keys())]
+        update = Update(spec, body, targets, regular=True, also=also)
+        return _ReplayRoutine(self, spec, update, targets)
+
+    def _info_keys(self) -> list[str]:
+        return [key for sampler in chain(self.sampler) for key in sampler.info_keys]
+
+
+class _ReplayRoutine(Routine):
     replay: Replay
 
-    def __init__(
-        self,
-        spec: Spec,
-        update: Update,
-        targets: Targets,
-        *,
-        sampler: Sampler,
-        buffer_size: int,
-        batch_size: int,
-        train_freq: int,
-        gradient_steps: int,
-        learning_starts: int | str,
-        tau: Any,
-        target_update_interval: int | None,
-    ) -> None:
-        super().__init__(update, train_freq, spec.config.n_envs)
-        self._sampler, recording, rows = sampler, spec.source.recording, train_freq * self.n_envs
+    def __init__(self, how: Replayed, spec: Spec, update: Update, targets: Targets) -> None:
+        super().__init__(update, how.train_freq, spec.config.n_envs)
+        self._sampler, recording = how.sampler, spec.source.recording
+        self._looks_ahead = spec.fields.is_over_time(spec.body.objectives)
+        rows, tau = self.n_steps * self.n_envs, how.tau
         if recording is None:
-            self.replay = Replay(update.fields, buffer_size, n_envs=self.n_envs)
+            self.replay = Replay(update.fields, how.buffer_size, n_envs=self.n_envs)
         else:
             self.replay = Replay(update.fields, recording.rows, starts=recording.starts)
             rows_of(self.replay).share()
         # All of the sampler's Steps are made here, so that its Variables and draws are the agent's.
         with sg.Scope("replay", reuse=True):
-            sampler.build(self.replay)
-            step = self._on_a_sample(batch_size)
+            how.sampler.build(self.replay)
+            step = self._on_a_sample(how.batch_size)
             self._added = {n: self._on_new_rows(n) for n in dict.fromkeys([self.n_envs, 1])}
-            self._restart = self.replay.interrupt().then(sampler.restart())
+            self._restart = self.replay.interrupt().then(how.sampler.restart())
         elapsed, sync = T.Placeholder((), "int32"), sg.Step()
-        if target_update_interval is None:
+        if how.target_update_interval is None:
             move = targets.move(tau)
             step = step.then(move if update.waiting is None else move.when(~update.waiting))
         elif targets.twins:
             with sg.Scope("target", reuse=True):
-                tick = every(target_update_interval, elapsed, shared=True)
+                tick = every(how.target_update_interval, elapsed, shared=True)
                 due = T.Placeholder((), "int32")
             # The network stood still during the round, so several updates merge into one.
             move = targets.move(T.where(due > 1, 1 - (1 - tau) ** due, tau)).when(due)
             sync = tick.then(move, feed={due: tick.outputs})
-        count = rows if gradient_steps < 0 else gradient_steps
-        if isinstance(learning_starts, int):
-            self.warming_up = ~spec.clock.past(learning_starts - 1)
-            learning = spec.clock.past(learning_starts)
+        count = rows if how.gradient_steps < 0 else how.gradient_steps
+        if isinstance(how.learning_starts, int):
+            self.warming_up = ~spec.clock.past(how.learning_starts - 1)
+            learning = spec.clock.past(how.learning_starts)
         else:
-            enough = batch_size if learning_starts == "ready" else buffer_size
-            learning = self.replay.size >= min(enough, buffer_size)
+            enough = how.batch_size if how.learning_starts == "ready" else how.buffer_size
+            learning = self.replay.size >= min(enough, how.buffer_size)
             self.warming_up = ~learning
         self._learn = sync.clone({elapsed: rows}).then(step.repeat(T.where(learning, count, 0)))
         steps_per_update = 1 if recording else max(rows // max(count, 1), 1)
@@ -111,6 +154,10 @@ class ReplayRoutine(Routine):
         update, sampler = self.update, self._sampler
         drawn, weights = self._draw(size)
         sample = sampler.read(drawn[None])
+        if len(sample["reward"]) > 1 and not self._looks_ahead:
+            raise ValueError(
+                "The sampler reads several steps, and no target looks past the first. Set n_steps."
+            )
         # Placeholders, because each Step that held a draw itself would draw anew.
         rows, weight = T.Placeholder((size,), "int32"), T.Placeholder((size,))
         held = {name: T.Placeholder(x.shape, x.dtype) for name, x in sample.items()}

@@ -9,7 +9,7 @@ import symgraph.tensor as T
 from agents.declare import markers
 from agents.declare.spec import Spec, Updates
 from agents.learn.acting import Acting
-from agents.learn.learners import Learner, routine_of
+from agents.learn.learner import Learner, routine_of
 from agents.parts.fields import Batch, Kind, next_name
 from agents.parts.storage import check_room, row_bytes
 

@@ -1,14 +1,61 @@
 """How an on-policy agent's round of transitions becomes updates: by epochs, or by episodes."""
 
+from dataclasses import dataclass
+
 import symgraph as sg
 import symgraph.tensor as T
-from agents.learn.routine import Routine
+from agents.declare.declaration import Declaration, spec_of
+from agents.declare.markers import Targets
+from agents.declare.spec import Body, Spec
+from agents.learn.learner import Learner, Routine, check_counts
 from agents.learn.update import Columns, Update
 from agents.parts.episodes import EpisodeWindow
 from agents.parts.fields import Batch
 
 
-class EpochRoutine(Routine):
+@dataclass(frozen=True, kw_only=True)
+class Epochs(Learner):
+    """Collects `n_steps` from each env, and passes over them `n_epochs` times.
+
+    Each pass is in shuffled minibatches of `batch_size`; with None, in one.
+    """
+
+    n_steps: int
+    n_epochs: int = 1
+    batch_size: int | None = None
+
+    def __post_init__(self) -> None:
+        check_counts(self, n_steps=1, n_epochs=1, batch_size=1)
+
+    def _build(self, spec: Spec, body: Body, targets: Targets) -> Routine:
+        update, n_envs = Update(spec, body, targets, regular=True), spec.config.n_envs
+        return _EpochRoutine(update, self.n_steps, n_envs, self.n_epochs, self.batch_size)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Episodes(Learner):
+    """Every `n_steps`, passes `n_epochs` times over the episodes that have ended since."""
+
+    n_steps: int
+    n_epochs: int = 1
+
+    def __post_init__(self) -> None:
+        check_counts(self, n_steps=1, n_epochs=1)
+
+    def _declare(self, g: Declaration) -> None:
+        super()._declare(g)
+        if spec_of(g).source.limit is None:
+            raise ValueError(
+                "Learning from whole episodes needs a time limit, and this env has none. Pass "
+                "max_episode_steps."
+            )
+
+    def _build(self, spec: Spec, body: Body, targets: Targets) -> Routine:
+        update, n_envs = Update(spec, body, targets, regular=False), spec.config.n_envs
+        return _EpisodeRoutine(update, self.n_steps, n_envs, self.n_epochs, spec.source.limit or 0)
+
+
+class _EpochRoutine(Routine):
     """Several passes over the rollout, in shuffled minibatches of which the last may be smaller.
 
     If the update needs sequences, it is those that are shuffled: the longest that divide the
@@ -72,7 +119,7 @@ class EpochRoutine(Routine):
         return epoch.clone({order: self._order.clone({self._items: T.zeros(items)})}), given
 
 
-class EpisodeRoutine(Routine):
+class _EpisodeRoutine(Routine):
     """Updates on the episodes that ended in this round, whenever they began."""
 
     def __init__(

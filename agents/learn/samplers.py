@@ -1,4 +1,4 @@
-"""What an off-policy agent learns from. Samplers wrap each other: `NStep(Uniform(), 3)`."""
+"""What an off-policy agent learns from. Samplers wrap each other: `Prioritized(Uniform())`."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import symgraph as sg
 import symgraph.tensor as T
 from agents.learn.hindsight import Hindsight
-from agents.learn.sampler import CUT, Sampler
+from agents.learn.sampler import CUT, Sampler, chain
 from agents.options.option import count
 from agents.parts import Priorities, Replay
 
@@ -31,6 +31,11 @@ class Prioritized(Sampler):
         self, inner: Sampler, *, alpha: Any = 0.6, beta: Any = 0.4, eps: Any = 1e-6
     ) -> None:
         super().__init__(inner)
+        if unheard := [x for x in chain(inner) if type(x).draw is not Sampler.draw]:
+            raise ValueError(
+                f"Prioritized draws the rows itself, so the draw of a {type(unheard[0]).__name__} "
+                "inside it would have no effect. Put that one outside."
+            )
         self._alpha, self._beta, self._eps = alpha, beta, eps
 
     def build(self, replay: Replay) -> None:
@@ -55,7 +60,10 @@ class Prioritized(Sampler):
 
 
 class NStep(Sampler):
-    """Reads with each row the `n` − 1 that follow it in its env, for `td_target` to sum over."""
+    """Reads with each row the `n` − 1 that follow it in its env, for `td_target` to sum over.
+
+    `td_target` does so only if the option `n_steps` or `td_lambda` is set.
+    """
 
     def __init__(self, inner: Sampler, n: int) -> None:
         super().__init__(inner)

@@ -14,16 +14,16 @@ from agents.declare.declaration import Declaration, EditError, editing, spec_of
 from agents.declare.spec import Spec
 from agents.declare.transition import declare_transition
 from agents.envs.source import Source
-from agents.learn.learners import Learner, declare_for
+from agents.learn.learner import Learner, declare_for
 from agents.learn.program import Program
-from agents.learn.state import State
+from agents.learn.state import State, Values, assign
 from agents.parts.state import is_shared
 from agents.run import devices
 from agents.run.compiled_envs import CompiledEnvs
 from agents.run.ensemble import Ensemble
 from agents.run.executor import Executor
 from agents.run.loop import Loop
-from agents.run.member import Member
+from agents.run.member import Member, Record
 
 _Made = TypeVar("_Made")
 
@@ -152,6 +152,17 @@ class Session:
         self.members, self.knows_data, self.warned = [member], False, False
         self.become(member)
         self.set_total(member.config.total_steps)
+
+    def restore(
+        self, values: list[Values], records: list[Record], total: int | None, *, knows_data: bool
+    ) -> None:
+        """Give each member these values and this record. Its own `total_steps` goes first."""
+        self.close()
+        self.executor.take(values[0], lambda i: assign(values[i]))
+        self.set_total(self.members[0].config.total_steps or total)
+        self.knows_data = knows_data
+        for member, record in zip(self.members, records, strict=True):
+            member.record = record
 
     def populate(self, members: list[Member]) -> None:
         """Run these members in place of the first."""

@@ -97,10 +97,11 @@ def replace_file(path: Path, content: str | bytes) -> None:
 
 
 def find(path: str | os.PathLike[str]) -> Path | None:
-    """The checkpoint at `path`, or in the run folder at `path`."""
-    return next(
-        (x for x in (Path(path), Path(path, "checkpoint")) if (x / MANIFEST).is_file()), None
-    )
+    """The checkpoint at `path`, or in the run folder at `path`; of both, the one further on."""
+    found = [x for x in (Path(path), Path(path, "checkpoint")) if (x / MANIFEST).is_file()]
+    if len(found) > 1 and len({x["lineage"] for x in map(read_manifest, found)}) == 1:
+        return max(found, key=lambda x: read_manifest(x)["steps"])
+    return next(iter(found), None)
 
 
 def locate(path: str | os.PathLike[str]) -> Path:

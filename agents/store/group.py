@@ -42,6 +42,8 @@ def write(
 ) -> None:
     """Write each snapshot to its folder below `root`. For None, that folder stays as it is."""
     checkpoint.check_ours(root / GROUP)
+    if checkpoint.find(root) is not None:
+        raise CheckpointError(f"{root} holds one agent, which loading would find. Save elsewhere.")
     with contextlib.suppress(CheckpointError):  # a damaged one is written over
         settle(root)
     generation, staged = uuid.uuid4().hex, []
@@ -103,8 +105,8 @@ def read(
         about, manifests = {"kind": kind, "folders": list(names)}, [MANIFEST] * len(folders)
     saved = []
     for folder, name in zip(folders, manifests, strict=True):
-        if not (folder / name).exists():
-            folder, name = checkpoint.locate(folder), MANIFEST
+        name = name if (folder / name).exists() else MANIFEST
+        folder = folder if (folder / name).exists() else checkpoint.locate(folder)
         saved.append(Saved(folder, checkpoint.read_manifest(folder, name)))
     return about, saved
 

@@ -60,6 +60,7 @@ def take(
         "edits": session.spec.edits,
         "steps": session.steps,
         "total_steps": session.total_steps,
+        "data_seen": session.knows_data,
         "running": [path for path in state.paths(Lifetime.EPISODE) if path in arrays],
         "replay": [path for path in state.paths(Lifetime.REPLAY) if path in arrays],
     }
@@ -82,16 +83,16 @@ def prepare(
                 "of a run, so they cannot train together. Load each by itself."
             )
 
-    def restore() -> None:
-        session.close()
-        session.executor.take(first, lambda i: assign(values[i] | shared))
-        session.set_total(session.members[0].config.total_steps or manifest["total_steps"])
-        session.knows_data = _same_data(session, manifest) and manifest["steps"] > 0
-        for i, (member, x) in enumerate(zip(session.members, saved, strict=True)):
-            kept = {name: x.manifest[name] for name in _RECORD if name in x.manifest}
-            member.record = Record(**kept, diverged=diverged.get(i))
-
-    return restore
+    records = [
+        Record(
+            **{name: x.manifest[name] for name in _RECORD if name in x.manifest},
+            diverged=diverged.get(i),
+        )
+        for i, x in enumerate(saved)
+    ]
+    seen = _same_data(session, manifest) and manifest["data_seen"]
+    whole = [x | shared for x in values]
+    return lambda: session.restore(whole, records, manifest["total_steps"], knows_data=seen)
 
 
 @contextlib.contextmanager
@@ -168,7 +169,10 @@ def _values(session: Session, saved: Saved) -> Values:
 
 def _check(session: Session, manifest: dict[str, Any]) -> None:
     source, edits = session.source, list(session.spec.edits)
-    saved_source(manifest).check_spaces(source)
+    try:
+        saved_source(manifest).check_spaces(source)
+    except ValueError as error:
+        raise CheckpointError(str(error)) from None
     check_algorithm(session.algorithm, manifest)
     for name, value in to_plain(session.spec.config)[0].items():
         if name in _MEANING and manifest["options"].get(name, value) != value:

@@ -131,3 +131,12 @@ def test_other_seeds_are_not_restored(tmp_path):
     population("A2C").save(tmp_path)
     with pytest.raises(agents.CheckpointError, match="seed-3, seed-5, seed-8, not seed-3, seed-5"):
         population("A2C", (3, 5)).restore(tmp_path)
+
+
+def test_an_older_checkpoint_in_the_same_folder_hides_no_newer_one(tmp_path):
+    small("A2C").save(tmp_path / "lone")
+    with pytest.raises(agents.CheckpointError, match="holds one agent"):
+        (many := population("A2C")).save(tmp_path / "lone")
+    many.save(tmp_path / "run")
+    fit(many, 16, run_dir=tmp_path / "run")
+    assert agents.load(tmp_path / "run").steps == agents.load(tmp_path / "run/seed-3").steps == 16

@@ -47,8 +47,29 @@ def test_each_actor_learns_from_its_own_transitions(tmp_path):
         ((rps_v2.env, agents.A2C), {}, "ParallelEnv"),
         ((make, {"player_0": agents.A2C}), {}, "player_1"),
         ((make, agents.A2C), {"n_envs": 2}, "takes no n_envs"),
+        ((make, agents.DQN), {"hindsight": "final"}, "needs a compute_reward"),
     ],
 )
 def test_bad_teams(arguments, options, message):
     with pytest.raises(ValueError, match=message):
         agents.Team(*arguments, **options)
+
+
+def test_a_team_saves_and_restores_through_its_agents_own_methods(tmp_path):
+    class Noting(agents.A2C):
+        def save(self, path):
+            super().save(path)
+            (path / "note").write_text(str(self.seed))
+
+        def restore(self, path):
+            super().restore(path)
+            self.note = (path / "note").read_text()
+
+    team = agents.Team(make, Noting, net_arch=(), frame_stack=3)
+    team.save(tmp_path / "saved")
+    fit(team, 5, run_dir=tmp_path / "run")
+    for name in ("saved", "run"):
+        first = team["player_0"].act(1, extras=True, episode_start=True)[1]["state"]
+        team.restore(tmp_path / name)
+        assert [x.note for x in team.values()] == [str(x.seed) for x in team.values()]
+        assert same(team["player_0"].act(1, extras=True)[1]["state"], first)

@@ -66,6 +66,14 @@ def test_a_run_on_data_goes_on_from_a_checkpoint_as_if_it_had_not_stopped(name, 
     )
 
 
+def test_the_normalisers_see_the_data_once(tmp_path):
+    agent = agents.SAC(data := agents.Dataset(boxes()), normalize_obs=True, **SMALL)
+    agent.update(1)
+    agent.save(tmp_path, replay=False)
+    (loaded := agents.load(tmp_path, data)).update(1)
+    assert state(loaded)["/normalize/obs/count"].sum() == 20
+
+
 def test_a_population_learns_from_one_copy_of_the_data(tmp_path):
     data = agents.Dataset(chain_rows())
     many = agents.Population(agents.DQN, data, [1, 2], learning_rate=[0.1, 0.01], **SMALL)

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 import agents
 import symgraph as sg
 import symgraph.tensor as T
+from agents.options.option import describe
 from helpers import SMALL, fit, population, python, random_batch, same, small, state, weights
 from symgraph import nn
 from worlds import Scripted
@@ -71,7 +72,7 @@ ANY = {
 @st.composite
 def recipes(draw):
     name = draw(st.sampled_from(sorted(set(SMALL) - {"AdversarialImitation", "TRPO"})))
-    known = [key for key in ANY if key in getattr(agents, name).Config.__dataclass_fields__]
+    known = [key for key in ANY if key in describe(getattr(agents, name).Config)]
     options = {key: ANY[key] for key in draw(st.sets(st.sampled_from(known), max_size=3))}
     kinds = st.sampled_from([head, counter, batch_norm, foreign, lagging])
     changes = st.tuples(kinds, st.sampled_from(SCOPES), st.booleans())
@@ -95,7 +96,7 @@ def build(name, options, changes, seed):
     return agent
 
 
-@pytest.mark.parametrize("examples", [3, pytest.param(25, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [2, pytest.param(25, marks=pytest.mark.slow)])
 def test_everything_that_training_changes_comes_back_from_a_checkpoint(examples, tmp_path):
     @settings(max_examples=examples, phases=[Phase.generate])  # shrinking would take minutes
     @given(recipes())

@@ -107,6 +107,16 @@ def test_an_algorithm_can_pick_its_learner():
     assert fit(Twice("CartPole-v1", net_arch=()), 12)["updates"] == 2 * 2 * 2
 
 
+@pytest.mark.parametrize("option", [{"n_steps": 3}, {"prioritized": True}, {"hindsight": "final"}])
+def test_options_that_an_algorithms_own_sampler_leaves_out_are_refused(option):
+    class Plain(agents.DQN):
+        def make_sampler(self, g):
+            return samplers.Uniform()
+
+    with pytest.raises(ValueError, match=f"{min(option)} has an effect only with a "):
+        Plain("CartPole-v1", **option)
+
+
 class Unweighted(agents.Sampler):
     def draw(self, count):
         return self.replay.draw(count)
@@ -118,6 +128,8 @@ class Unweighted(agents.Sampler):
         ({"sampler": Unweighted}, "integer rows and their weights"),
         ({"sampler": lambda inner: 3}, "subclass of agents.Sampler"),
         ({"sampler": Newest, "prioritized": True}, "prioritized has no effect"),
+        ({"sampler": lambda x: samplers.Prioritized(Newest(x))}, "draw of a Newest inside it"),
+        ({"sampler": lambda x: samplers.NStep(x, 3)}, "no target looks past the first"),
     ],
 )
 def test_bad_samplers(options, message):

@@ -34,7 +34,7 @@ def assert_trains_on(trainee, agent, steps=16):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", SMALL)
 def test_a_checkpoint_of_format_1_trains_on(name):
-    agent = agents.load(FIXTURES / "format-1" / name)
+    agent = agents.load(FIXTURES / "format-1" / name, total_steps=96)  # a schedule ends there
     assert_trains_on(agent, agent, 64)
 
 

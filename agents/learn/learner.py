@@ -1,10 +1,14 @@
-"""The Steps that a Learner comes to for one agent."""
+"""The base of the learners, and the Steps that one comes to for an agent."""
 
 from typing import Any
 
 import symgraph as sg
 import symgraph.tensor as T
+from agents.declare.declaration import Declaration, spec_of
+from agents.declare.markers import Targets
+from agents.declare.spec import Body, Spec
 from agents.learn.update import Update
+from agents.options.option import count
 from agents.parts import Replay
 from agents.parts.fields import Batch
 
@@ -55,3 +59,36 @@ class Routine:
     def replayed(self) -> sg.Step:
         """One update from replay, and its share of the target updates, for when no env steps."""
         raise NotImplementedError
+
+
+class Learner:
+    """The base of the learners."""
+
+    def _declare(self, g: Declaration) -> None:
+        """Add the fields that it needs, and refuse now what can be known to fail in `_build`."""
+        if spec_of(g).source.recording is not None:
+            raise ValueError(
+                "An on-policy agent learns from its own actions, so it needs an env. For a "
+                "Dataset, use an off-policy agent; or pass the arrays to imitate."
+            )
+
+    def _build(self, spec: Spec, body: Body, targets: Targets) -> Routine:
+        """Make the optimizers, the buffers and the Steps."""
+        raise NotImplementedError
+
+
+def declare_for(learner: Learner, g: Declaration) -> None:
+    """Let a learner add to the declaration, and check it."""
+    learner._declare(g)
+
+
+def routine_of(learner: Learner, spec: Spec, body: Body, targets: Targets) -> Routine:
+    """What a learner comes to for one agent."""
+    return learner._build(spec, body, targets)
+
+
+def check_counts(learner: Learner, **least: int) -> None:
+    """Check that each of these fields is None, or a whole number of at least so much."""
+    for name, low in least.items():
+        if vars(learner)[name] is not None:
+            vars(learner)[name] = count(name, vars(learner)[name], least=low)
