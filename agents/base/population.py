@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import operator
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -168,7 +169,7 @@ class Population(Generic[_Agent]):
 
     def __getitem__(self, index: int) -> _Agent:
         """A copy of one member as it is now: an ordinary agent."""
-        return member_of(self._template, range(len(self))[index], {})
+        return member_of(self._template, range(len(self))[operator.index(index)], {})
 
 
 class _Members(Trainee):

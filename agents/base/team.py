@@ -237,9 +237,10 @@ def load_team(
     sources: dict[Any, Any] = dict.fromkeys(names) if make is None else describe_actors(make)
     if len(sources) != len(saved):
         raise CheckpointError(f"{path} holds the actors {names}, and the env has {list(sources)}.")
-    agents = {}
+    agents, takers = {}, {key: _takers(key, saved) for key in _checked(options)}
     for (name, source), x in zip(sources.items(), saved, strict=True):
-        made = recipe(x, source, algorithm, _checked(options))
+        own = {key: value for key, value in options.items() if x in takers[key]}
+        made = recipe(x, source, algorithm, own)
         source = made.env if source is None else _as_played(source, made.options)
         with building(x, source):
             agents[name] = made.algorithm(source, made.seed, **made.options)
@@ -247,6 +248,12 @@ def load_team(
     team._open(make, agents, about.get("seed", 0))
     team.restore(path)
     return team
+
+
+def _takers(option: str, saved: list[Saved]) -> list[Saved]:
+    """The actors that had code for an option; or else those that have it; or all, to refuse it."""
+    coded = [x for x in saved if option in x.manifest["options_in_code"]]
+    return coded or [x for x in saved if option in x.manifest["options"]] or saved
 
 
 def _checked(options: dict[str, Any]) -> dict[str, Any]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -102,6 +104,24 @@ class HostGoals(Goals):
             *(env.get_wrapper_attr(x) if env.has_wrapper_attr(x) else None for x in names), *about
         )
 
+    def try_on(self, env: gym.Env[Any, Any]) -> None:
+        """Warn if a few steps of `env` pay other rewards, as under a wrapper that scales them."""
+        space, reward_of = copy.deepcopy(env.action_space), self._functions["compute_reward"]
+        space.seed(0)
+        env.reset(seed=0)
+        for _ in range(8):
+            obs, paid, terminated, truncated, info = env.step(space.sample())
+            assert reward_of is not None
+            if not np.allclose(due := reward_of(obs[ACHIEVED], obs[DESIRED], info), paid, 1e-3):
+                warnings.warn(
+                    f"{self._name} pays {paid} where its compute_reward gives {due}, so hindsight "
+                    "will mix the two. A wrapper that changes rewards or goals must override that.",
+                    stacklevel=2,
+                )
+                return
+            if terminated or truncated:
+                env.reset()
+
     def compute(self, achieved: list[Any], desired: list[Any], info: dict[str, Any]) -> Any:
         rows = achieved[0].shape[:1]
         types = [jax.ShapeDtypeStruct(*x) for x in ((rows, "float32"), (rows, bool), ((), bool))]
@@ -154,10 +174,3 @@ class HostGoals(Goals):
             except Exception:  # it was written for one goal
                 self._takes_batches[name] = False
         return found
-
-
-class Missing:
-    """Stands for the `compute_reward` of an agent that was loaded without its env."""
-
-    def __call__(self, *arguments: Any) -> Any:
-        raise ValueError("the agent was loaded without it; pass env= to agents.load")

@@ -67,7 +67,9 @@ def resolve_other(own: Source, env: Any = None, kwargs: Mapping[str, Any] | None
     """An env for the agent of `own` to play in. With no `env`, `kwargs` go over its own."""
     if env is None and kwargs:
         if own.id is None:
-            raise ValueError(f"The env's arguments need an env id, and {own.name} has none.")
+            raise ValueError(
+                f"The env's arguments need an env id, and {own.name} was not given by one."
+            )
         limit = None if "max_episode_steps" in kwargs else own.limit
         other = resolve(own.id, limit=limit, kwargs={**own.kwargs, **kwargs})
     else:

@@ -14,10 +14,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 from agents.envs import masks, vector
 from agents.envs.dataset import Recording
-from agents.envs.goals import Goals, HostGoals, JaxGoals, Missing
+from agents.envs.goals import Goals, HostGoals, JaxGoals
 from agents.envs.host import EnvList, HostEnvs, make_list
 from agents.envs.jax_env import JaxEnv
 from agents.envs.spaces import is_within, space_to_json
@@ -73,6 +74,12 @@ class Source:
         return None if self.instance is None else 1
 
     @property
+    def is_absent(self) -> bool:
+        """Whether there is neither an env nor data, as after a load with no `env`."""
+        arrays = self.recording and self.recording.arrays
+        return self.make is None and self.instance is None and arrays is None
+
+    @property
     def identity(self) -> str:
         """Text that is equal for two Sources only if their envs are known to be the same."""
         if self.id is None:
@@ -86,7 +93,8 @@ class Source:
         if self.recording is not None:
             raise ValueError(
                 "This agent learns from recorded data, and has no env to play in. Pass one as "
-                "env= to evaluate, eval_env= to fit, or --eval-env on the command line."
+                "env= to evaluate or eval_env= to fit; on the command line, as --eval-env to "
+                "train, or --env to evaluate and record."
             )
         raise ValueError(
             f"This agent was loaded without its env, {self.saved_id or self.name}. Pass env= to "
@@ -126,16 +134,16 @@ class Source:
         about = self.name, self.observation_space, self.faults
         if self.jax is not None:
             return JaxGoals(self.jax.compute_reward, self.jax.compute_terminated, *about)
-        if self.recording is not None and self.recording.arrays is not None:
+        if self.is_absent:  # the agent can still act, and refuses to learn
+            return HostGoals(lambda *_: np.nan, None, *about)
+        if self.recording is not None:
             return HostGoals(*self.recording.goal_functions, *about)
-        if self.make is None and self.instance is None:
-            return HostGoals(Missing(), None, *about)
         if isinstance(self.instance, gym.vector.VectorEnv):
             return HostGoals.of(vector.single(self.instance, self.name), *about)
         if self.make is None:
             return HostGoals.of(self.instance, *about)
-        (env := self.make()).reset(seed=0)
-        weakref.finalize(goals := HostGoals.of(env, *about), env.close)
+        weakref.finalize(goals := HostGoals.of(env := self.make(), *about), env.close)
+        goals.try_on(env)
         return goals
 
     def stand_in(self) -> Source:

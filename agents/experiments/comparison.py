@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import json
 import os
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,9 +15,12 @@ import numpy as np
 
 from agents.base.agent import Agent
 from agents.base.population import Population
+from agents.base.team import Team
 from agents.options.files import RUN_KEYS
 from agents.parts.extras import require
 from agents.run.history import History
+from agents.store.group import names_in
+from agents.store.group import read as read_group
 from agents.store.run_folder import read_metrics
 
 _RESAMPLES = 2000
@@ -132,6 +136,10 @@ def compare(runs: Any, *, episodes: int = 100) -> Comparison:
         > 1
     ):
         raise ValueError(f"Scores on different envs cannot be compared: {', '.join(sorted(envs))}.")
+    if len(setups := {_setup(x.config) for x in every if x.config}) > 1:
+        warnings.warn(
+            f"The scores are from envs with {' and '.join(sorted(setups))}.", stacklevel=2
+        )
     evaluated = all(run.score is not None for run in every)
     scores = {
         name: np.array(
@@ -148,8 +156,15 @@ def compare(runs: Any, *, episodes: int = 100) -> Comparison:
     )
 
 
-def save_curves(found: Comparison, metric: str, path: Path) -> None:
-    """Write a picture of the curves. It needs the `plot` extra, and no display."""
+def save_curves(found: Comparison, metric: str | None, path: Path) -> None:
+    """Write a picture of the curves. It needs the `plot` extra, and no display.
+
+    By default they are of the training returns; with none, of the evaluations, or of a loss.
+    """
+    first = next(iter(found.histories.values()))[0]
+    losses = [x for x in first.columns if x.endswith("loss")]
+    known = (x for x in ("episode_return", "eval_mean", *losses) if x in first)
+    metric = metric or next(known, "episode_return")
     figure = require("matplotlib.figure", "plot").Figure((7, 4), layout="constrained")
     try:
         found.plot(metric, ax=figure.subplots())
@@ -171,6 +186,14 @@ def _bootstrap(statistic: Callable[..., Any], *samples: np.ndarray) -> Interval:
     return Interval(float(statistic(*samples)), *np.percentile(resampled, [2.5, 97.5]).tolist())
 
 
+def _setup(config: dict[str, Any]) -> str:
+    """The arguments of the env that a run was scored on."""
+    own = dict(config.get("env_kwargs") or {})
+    own |= {x: config[x] for x in ["max_episode_steps"] if config.get(x)}
+    kwargs = ({} if config.get("eval_env") else own) | (config.get("eval_env_kwargs") or {})
+    return json.dumps(kwargs, sort_keys=True)
+
+
 def _last_returns(history: History, name: str) -> float:
     returns = history["episode_return"]
     if not (known := np.isfinite(returns)).any():
@@ -185,10 +208,14 @@ def _runs(group: Any, episodes: int) -> list[_Run]:
         return [_Run(history, score.mean, {}) for history, score in pairs]
     if isinstance(group, Agent):
         return [_Run(group.history, group.evaluate(episodes).mean, {})]
+    if isinstance(group, Team):
+        raise ValueError("A Team's actors are no seeds. Compare their histories.")
     if isinstance(group, History):
         return [_Run(group, None, {})]
     if not isinstance(group, str | os.PathLike):
         return [run for item in group for run in _runs(item, episodes)]
+    if names_in(Path(group)) and read_group(group)[0]["kind"] == "Team":
+        raise ValueError(f"{group} holds a Team, whose actors are no seeds. Name actors' folders.")
     own = Path(group, "metrics.csv")
     if not (logs := [own] if own.is_file() else sorted(Path(group).glob("*/metrics.csv"))):
         raise ValueError(f"There is no run in {group}: it has no metrics.csv.")
@@ -212,10 +239,13 @@ def _by_config(folders: Any) -> dict[str, list[_Run]]:
     for folder in dict.fromkeys(map(Path, folders)):
         single, runs = (folder / "metrics.csv").is_file(), _runs(folder, 0)
         keys = [json.dumps(run.config | _ASIDE, sort_keys=True) for run in runs]
+        first = runs[0].config
+        varied = [x for x in first if any(run.config.get(x) != first[x] for run in runs)]
+        varied = [x for x in varied if x not in _ASIDE]
         for key, run in zip(keys, runs, strict=True):
-            name = (
-                str(folder) if len(set(keys)) == 1 else f"{folder} ({run.config.get('algorithm')})"
-            )
+            own = ", ".join(f"{x}={run.config.get(x)}" for x in varied)
+            own = run.config.get("algorithm") if "algorithm" in varied or not own else own
+            name = str(folder) if len(set(keys)) == 1 else f"{folder} ({own})"
             groups.setdefault((key, single or folder), (name, []))[1].append(run)
     named: dict[str, list[_Run]] = {}
     for name, runs in groups.values():

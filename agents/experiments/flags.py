@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
@@ -56,13 +57,22 @@ class RunParser(Verb):
         self.add_argument("--env", metavar="ENV", help="a Gymnasium id; default: the run's")
         self.add_argument("--algorithm", metavar="MODULE:CLASS", help="if it is one of your own")
 
-    def read(self, argv: Sequence[str]) -> tuple[argparse.Namespace, dict[str, Path]]:
+    def read(
+        self, argv: Sequence[str], *, plays: bool = True
+    ) -> tuple[argparse.Namespace, dict[str, Path]]:
         """The arguments, and the folder of each member by its name; a lone agent's is empty."""
         args = self.parse(argv)
         look_here(args.env, args.algorithm)
         if checkpoint.find(args.run) is not None:
             return args, {"": Path(args.run)}
-        names = [folder.partition("/")[0] for folder in group.read(args.run)[0]["folders"]]
+        about = group.read(args.run)[0]
+        names = [folder.partition("/")[0] for folder in about["folders"]]
+        if about["kind"] == "Team" and plays:
+            raise ValueError(f"{args.run} holds a Team. Give agents.load its env, in Python.")
+        for name, cause in zip(list(names), about.get("diverged", ()), strict=False):
+            if cause:
+                warnings.warn(f"{name} is left out, because it diverged: {cause}.", stacklevel=1)
+                names.remove(name)
         return args, {name: Path(args.run, name) for name in names}
 
     @staticmethod
@@ -70,7 +80,8 @@ class RunParser(Verb):
         """The agent in a folder. One that learned from data plays where its run evaluated it."""
         if not group.Saved.at(folder).manifest["env"].get("data"):
             return Loaded(load(folder, args.env, algorithm=args.algorithm), None, None)
-        agent, config = load(folder, algorithm=args.algorithm), folder / "config.json"
+        run = folder.parent if folder.name in ("best", "checkpoint") else folder
+        agent, config = load(folder, algorithm=args.algorithm), run / "config.json"
         own = read_config(config) if config.exists() and args.env is None else {}
         # As for a checkpoint's own env, no module is imported unasked.
         env = args.env or (own.get("eval_env") or "").rpartition(":")[2] or None

@@ -1,10 +1,10 @@
 """Runs from a config: train in a folder, alone or as a Population, and score on the real env."""
 
 import contextlib
+import dataclasses
 import json
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +30,7 @@ Files = dict[str, bytes]
 Summary = dict[str, Any]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Plan:
     """What the flags of `symgraph train` say beside the agent.
 
@@ -106,8 +106,9 @@ def run(config: dict[str, Any], plan: Plan, out: Path) -> Summary:
                 raise ValueError(f"The run in {out} has the seed {seed}, not {agent.seed}.")
             agent.restore(out)
         record = session_of(agent).members[0].record
-        if not stops(record, plan.flags["stop_at"], plan.flags["patience"], score=record.best):
-            plan.train(agent, out, [out])
+        if stops(record, plan.flags["stop_at"], plan.flags["patience"], score=record.best):
+            plan = dataclasses.replace(plan, steps=0)
+        plan.train(agent, out, [out])
         score = None if where is None else agent.evaluate(plan.episodes, **where)
         return _summarize(type(agent), agent, score, out)
 
@@ -121,7 +122,7 @@ def suits_population(agent: Agent, seeds: Sequence[int], plan: Plan, out: Path) 
     begun = any(checkpoint.find(out / name) for name in names) or group.names_in(out)
     return (
         len(seeds) > 1
-        and (not begun or group.names_in(out) == names)
+        and (not begun or (group.names_in(out) == names and group.is_level(out)))
         and plan.flags["stop_at"] is plan.flags["patience"] is None  # members cannot stop alone
         and (agent.device != "cpu" or not is_large(agent.config, session.source))
         and 2 * (len(seeds) + 1) * buffer < memory_bytes()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,8 +56,11 @@ class Arguments:
                 values[name] = count(name, values[name], least=low)
         if self.callback is not None and not callable(self.callback):
             raise ValueError("callback must be one function, called as callback(agent, row).")
-        if self.stop_at is not None and math.isnan(self.stop_at):
-            raise ValueError("stop_at must be a score, not NaN.")
+        if not isinstance(self.writers, Iterable):
+            raise ValueError("writers must be a list, also of one writer.")
+        self.writers = list(self.writers)
+        if self.stop_at is not None and (isinstance(self.stop_at, str) or math.isnan(self.stop_at)):
+            raise ValueError(f"stop_at must be a score, not {self.stop_at!r}.")
 
 
 @dataclass

@@ -114,6 +114,8 @@ class Trainee:
     def save(self, root: Path, *, replay: bool = True, in_run: bool = False) -> None:
         """Save all members at once. `in_run`, one that diverged keeps its last good checkpoint."""
         folders = [slot.folder + "/checkpoint" * in_run for slot in self.slots]
+        if not in_run and any((root / x / "metrics.csv").exists() for x in folders):
+            raise checkpoint.CheckpointError(f"{root} holds a run. Save elsewhere.")
         snapshots = (
             None
             if in_run and slot.record.diverged and checkpoint.find(root / folder)

@@ -9,8 +9,9 @@ import symgraph.tensor as T
 from agents.declare.declaration import Declaration, spec_of
 from agents.declare.markers import Targets
 from agents.declare.spec import Body, Spec
+from agents.learn.hindsight import Hindsight
 from agents.learn.learner import Learner, Routine, check_counts
-from agents.learn.sampler import CUT, Sampler, chain
+from agents.learn.sampler import CUT, Sampler, build, chain, draw, step_of
 from agents.learn.update import Columns, Update
 from agents.options.option import changed
 from agents.parts import Replay
@@ -82,6 +83,8 @@ class _ReplayRoutine(Routine):
         super().__init__(update, how.train_freq, spec.config.n_envs)
         self._sampler, recording = how.sampler, spec.source.recording
         self._looks_ahead = spec.fields.is_over_time(spec.body.objectives)
+        hindsight = any(isinstance(x, Hindsight) for x in chain(how.sampler))
+        self._lacks_rewards = hindsight and spec.source.is_absent
         rows, tau = self.n_steps * self.n_envs, how.tau
         if recording is None:
             self.replay = Replay(update.fields, how.buffer_size, n_envs=self.n_envs)
@@ -90,10 +93,10 @@ class _ReplayRoutine(Routine):
             rows_of(self.replay).share()
         # All of the sampler's Steps are made here, so that its Variables and draws are the agent's.
         with sg.Scope("replay", reuse=True):
-            how.sampler.build(self.replay)
+            build(how.sampler, self.replay)
             step = self._on_a_sample(how.batch_size)
             self._added = {n: self._on_new_rows(n) for n in dict.fromkeys([self.n_envs, 1])}
-            self._restart = self.replay.interrupt().then(how.sampler.restart())
+            self._restart = self.replay.interrupt().then(step_of(how.sampler, "restart"))
         elapsed, sync = T.Placeholder((), "int32"), sg.Step()
         if how.target_update_interval is None:
             move = targets.move(tau)
@@ -136,6 +139,11 @@ class _ReplayRoutine(Routine):
         return self._store(batch, 1)
 
     def replayed(self) -> sg.Step:
+        if self._lacks_rewards:
+            raise ValueError(
+                "hindsight needs compute_reward, and this agent was loaded without it. Pass its "
+                "env or its Dataset to agents.load, as env=."
+            )
         return sg.Step(updates=self._replayed.updates)
 
     def _store(self, batch: Batch, lanes: int) -> sg.Step:
@@ -148,7 +156,7 @@ class _ReplayRoutine(Routine):
     def _on_new_rows(self, lanes: int) -> tuple[T.Tensor, Batch, sg.Step]:
         rows = T.Placeholder((None, lanes), "int32")
         fields = self.update.fields.placeholders(None, lanes)
-        return rows, fields, self._sampler.add(rows, fields)
+        return rows, fields, step_of(self._sampler, "add", rows, fields)
 
     def _on_a_sample(self, size: int) -> sg.Step:
         update, sampler = self.update, self._sampler
@@ -168,7 +176,7 @@ class _ReplayRoutine(Routine):
         columns[update.fields["truncated"]] = batch["truncated"]
         columns = {key: x[:size] if key.shape[:1] == (None,) else x for key, x in columns.items()}
         errors = T.Placeholder((size,))
-        feedback = sampler.feedback(rows, errors)
+        feedback = step_of(sampler, "feedback", rows, errors)
         if errors not in sg.ancestors(list(feedback.updates.values())):
             step = self._on_columns(columns, size, weight).then(feedback)
         elif ERRORS in update.named:
@@ -181,15 +189,8 @@ class _ReplayRoutine(Routine):
         return sg.Step(updates=step.updates).clone(given)
 
     def _draw(self, size: int) -> tuple[T.Tensor, T.Tensor]:
-        """The sampler's rows and weights, checked, and with none whose frames are gone."""
-        drawn = self._sampler.draw(size)
-        shapes = [x.shape for x in drawn] if isinstance(drawn, tuple) else None
-        if shapes != [(size,)] * 2 or drawn[0].dtype.kind not in "iu":
-            raise ValueError(
-                f"A sampler's draw({size}) must return integer rows and their weights, each of "
-                f"shape ({size},), not {drawn!r}."
-            )
-        rows, weights = drawn[0].astype("int32"), drawn[1].astype("float32")
+        """The sampler's rows and weights, with none whose frames are gone."""
+        rows, weights = draw(self._sampler, size)
         if rows_of(self.replay).frames:
             return self.replay.intact(rows), weights[substitutes(self.replay.holds(rows))]
         return rows, weights

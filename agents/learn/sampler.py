@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Any, cast
 
 import symgraph as sg
 import symgraph.tensor as T
@@ -16,14 +17,14 @@ class Sampler:
 
     A sampler wraps an `inner` one, and each method here leaves the work to that. With no `inner`,
     rows are drawn uniformly and read as they are. A subclass overrides what it changes. The
-    methods build graphs, so they are called once, and not at each update.
+    methods build graphs, so they are not called at each update.
 
     Attributes:
         replay: The buffer, from `build` on.
         info_keys: Numbers in the env's `info` to store with each row, as the fields `info.KEY`.
     """
 
-    replay: Replay
+    replay = cast(Replay, None)
     info_keys: tuple[str, ...] = ()
 
     def __init__(self, inner: Sampler | None = None) -> None:
@@ -65,3 +66,36 @@ class Sampler:
 def chain(sampler: Sampler) -> list[Sampler]:
     """A sampler and all that it wraps, from the outside in."""
     return [sampler, *(() if sampler.inner is None else chain(sampler.inner))]
+
+
+def build(sampler: Sampler, replay: Replay) -> None:
+    """Call its `build`, which must reach all that it wraps."""
+    sampler.build(replay)
+    for x in chain(sampler):
+        if x.replay is not replay:
+            raise ValueError("A sampler's build must call super().build(replay).")
+
+
+def draw(sampler: Sampler, count: int) -> tuple[T.Tensor, T.Tensor]:
+    """Its `draw`, checked."""
+    drawn = sampler.draw(count)
+    shapes = [T.asarray(x).shape for x in drawn] if isinstance(drawn, tuple) else None
+    if shapes != [(count,)] * 2 or drawn[0].dtype.kind not in "iu":
+        raise ValueError(
+            f"A sampler's draw({count}) must return integer rows and their weights, each of "
+            f"shape ({count},), not {drawn!r}."
+        )
+    return drawn[0].astype("int32"), drawn[1].astype("float32")
+
+
+def step_of(sampler: Sampler, method: str, *args: Any) -> sg.Step:
+    """The Step of one of its methods, which must hold those of the samplers that it wraps."""
+    name, step = f"{type(sampler).__name__}.{method}", getattr(sampler, method)(*args)
+    if not isinstance(step, sg.Step):
+        raise ValueError(f"{name} must return a Step, not {step!r}.")
+    if sampler.inner is not None:
+        with sg.Graph() as scratch:  # so that any draws in it are none of the agent's
+            inner = step_of(sampler.inner, method, *args)
+        if inner.updates.keys() - step.updates.keys() - set(scratch.state.values()):
+            raise ValueError(f"{name} must return super().{method}(…).then(its own Step).")
+    return step

@@ -82,6 +82,13 @@ def names_in(root: Path) -> list[str]:
     return []
 
 
+def is_level(root: Path) -> bool:
+    """Whether all members that have not diverged are at one step, and so can train together."""
+    about, saved = read(root)
+    pairs = zip(saved, about["diverged"], strict=True)
+    return len({x.manifest["steps"] for x, cause in pairs if not cause}) <= 1
+
+
 def read(
     path: str | os.PathLike[str], names: Sequence[str] = ()
 ) -> tuple[dict[str, Any], list[Saved]]:

@@ -151,6 +151,10 @@ def _values(session: Session, saved: Saved) -> Values:
     replay, fresh = state.paths(Lifetime.REPLAY), []
     if source.recording is not None and not _same_data(session, manifest):
         fresh = [*replay, *manifest["replay"]]  # it learns from its own Dataset
+        if manifest["env"].get("data"):
+            warnings.warn(
+                f"The checkpoint learned from other data than {source.name} has now.", stacklevel=2
+            )
     elif replay and not manifest["replay"]:
         fresh = [path for path in replay if path not in arrays]
     try:

@@ -118,13 +118,16 @@ def test_a_population_resumes_bit_for_bit(name, options, tmp_path):
     assert all(map(same, map(state, loaded), map(state, many)))
 
 
-def test_a_run_goes_on_from_its_folder_after_a_member_diverged(tmp_path):
+def test_a_run_goes_on_from_its_folder_after_a_member_diverged(tmp_path, cli):
     many = population("A2C", learning_rate=[1e-3, 1e38, 1e-3], activation="relu")
     with pytest.warns(UserWarning, match="diverged"):
         fit(many, 400, run_dir=tmp_path)
     fit(loaded := agents.load(tmp_path), 16, run_dir=tmp_path)
     assert list(loaded.diverged) == [1]
     assert [agents.load(tmp_path / f"seed-{x}").steps for x in (3, 5, 8)] == [416, 0, 416]
+    printed = cli("evaluate . --episodes 1")
+    assert "seed-5 is left out" in printed and "mean of 2 seeds" in printed
+    assert "differ in learning_rate" in cli("train --out . --seeds 3 --resume", 2)
 
 
 def test_other_seeds_are_not_restored(tmp_path):
@@ -140,3 +143,5 @@ def test_an_older_checkpoint_in_the_same_folder_hides_no_newer_one(tmp_path):
     many.save(tmp_path / "run")
     fit(many, 16, run_dir=tmp_path / "run")
     assert agents.load(tmp_path / "run").steps == agents.load(tmp_path / "run/seed-3").steps == 16
+    with pytest.raises(agents.CheckpointError, match="holds a run"):
+        population("A2C").save(tmp_path / "run")

@@ -73,3 +73,13 @@ def test_a_team_saves_and_restores_through_its_agents_own_methods(tmp_path):
         team.restore(tmp_path / name)
         assert [x.note for x in team.values()] == [str(x.seed) for x in team.values()]
         assert same(team["player_0"].act(1, extras=True)[1]["state"], first)
+
+
+def test_an_option_for_load_goes_to_the_actors_that_have_it(tmp_path, cli):
+    own = SMALL["DQN"] | {"sampler": agents.Sampler}
+    team = agents.Team(make, {"player_0": agents.A2C, "player_1": (agents.DQN, own)}, net_arch=())
+    fit(team, 0, run_dir="team")
+    loaded = agents.load("team", make, sampler=agents.Sampler, buffer_size=9, gamma=0.5)
+    assert [x.config.gamma for x in loaded.values()] == [0.5, 0.5]
+    assert loaded["player_1"].config.buffer_size == 9
+    assert all("holds a Team" in cli(f"{verb} team", 2) for verb in ("evaluate", "compare"))

@@ -137,6 +137,16 @@ def test_the_folder_of_seeds_is_read_by_compare_evaluate_and_export(cli):
 
 
 @pytest.mark.slow
+def test_seeds_go_on_after_one_of_them_went_on_alone(cli):
+    cli(f"train a2c CartPole-v1 --steps 40 --seeds 2 --out run {TINY}")
+    assert "Pass --seeds" in cli("train --out run --resume", 2)
+    cli("train --out run/seed-1 --resume --steps 80 --eval-env-kwargs max_episode_steps=3")
+    assert '{"max_episode_steps": 3} and {}' in cli("compare run --metric updates")
+    cli("train --out run --seeds 2 --resume --steps 120")
+    assert agents.load("run").steps == 120
+
+
+@pytest.mark.slow
 def test_ten_seeds_survive_a_kill_bit_for_bit_and_end_in_a_figure(tmp_path):
     line = f"train a2c CartPole-v1 --seeds 10 --steps 60k --checkpoint-every 2k --resume {TINY}"
     command = [*COMMAND, *line.split(), "--no-cache", "--out"]

@@ -2,6 +2,7 @@ import dataclasses
 
 import numpy as np
 import pytest
+from gymnasium.wrappers import TransformReward
 
 import agents
 from helpers import actions_for, drawn, fit, population, same, small, state, stored
@@ -130,6 +131,7 @@ def test_a_population_with_hindsight_trains_as_its_lone_members(loop):
     assert lone.history["succeeds"] > 0.2
 
 
+@pytest.mark.filterwarnings("ignore:.*pays 0.0 where")
 @pytest.mark.parametrize("loop", LOOPS)
 def test_compute_reward_gets_the_named_keys_of_info(loop):
     class Tolled(Walk):
@@ -159,6 +161,21 @@ def test_episodes_are_found_again_after_a_load_at_another_size(tmp_path):
     fit(loaded := agents.load(tmp_path, env), 40)
     fit(agent, 40)
     assert same(state(loaded), state(agent))
+
+
+def test_a_wrapper_that_changes_the_rewards_gets_a_warning():
+    with pytest.warns(UserWarning, match="pays -1.0 where its compute_reward gives"):
+        small("DQN", lambda: TransformReward(Walk().host(), lambda r: r - 1), hindsight="final")
+
+
+def test_an_agent_that_was_loaded_without_its_env_acts_and_does_not_learn(tmp_path):
+    fit(agent := small("DQN", Walk().host, hindsight="final"), 12)
+    agent.save(tmp_path)
+    before = state(loaded := agents.load(tmp_path))
+    with pytest.raises(ValueError, match="loaded without it"):
+        loaded.update(5)
+    assert same(before, state(loaded))
+    assert loaded.act(Walk.observe(1), True) == agent.act(Walk.observe(1), True)
 
 
 def rewardless():

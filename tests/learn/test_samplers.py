@@ -117,15 +117,24 @@ def test_options_that_an_algorithms_own_sampler_leaves_out_are_refused(option):
         Plain("CartPole-v1", **option)
 
 
-class Unweighted(agents.Sampler):
-    def draw(self, count):
-        return self.replay.draw(count)
+def with_(**methods):
+    return type("Own", (agents.Sampler,), methods)
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"sampler": Unweighted}, "integer rows and their weights"),
+        (
+            {"sampler": with_(draw=lambda self, n: self.replay.draw(n))},
+            "integer rows and their weights",
+        ),
+        ({"sampler": with_(draw=lambda self, n: (T.zeros(n, "int32"), 1.0))}, "their weights"),
+        ({"sampler": with_(build=lambda self, replay: None)}, r"call super\(\).build"),
+        ({"sampler": with_(restart=lambda self: None)}, "Own.restart must return a Step"),
+        (
+            {"sampler": with_(feedback=lambda *_: sg.Step()), "prioritized": True},
+            r"must return super\(\).feedback",
+        ),
         ({"sampler": lambda inner: 3}, "subclass of agents.Sampler"),
         ({"sampler": Newest, "prioritized": True}, "prioritized has no effect"),
         ({"sampler": lambda x: samplers.Prioritized(Newest(x))}, "draw of a Newest inside it"),

@@ -19,7 +19,7 @@ def main(argv: Sequence[str]) -> None:
         default="compare.png",
         help="the picture; default: compare.png",
     )
-    parser.add_argument("--metric", default="episode_return", help="default: episode_return")
+    parser.add_argument("--metric", help="default: episode_return, or else eval_mean")
     args = parser.parse(argv)
     found = compare(args.runs)
     print(found, flush=True)

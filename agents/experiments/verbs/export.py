@@ -19,7 +19,7 @@ def main(argv: Sequence[str]) -> None:
         choices=["onnx", "stablehlo"],
         help="default: by FILE's ending, else onnx",
     )
-    args, folders = parser.read(argv)
+    args, folders = parser.read(argv, plays=False)
     given = Path(args.out or f"policy.{args.format or 'onnx'}")
     for name, folder in folders.items():
         out = given.with_stem(f"{given.stem}-{name}") if name else given

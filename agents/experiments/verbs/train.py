@@ -128,10 +128,8 @@ def _draw(folders: Sequence[Path], name: str, path: Path) -> None:
     histories = [History() for _ in folders]
     for history, folder in zip(histories, folders, strict=True):
         history.rows = read_metrics(folder / "metrics.csv")
-    losses = [x for x in histories[0].columns if x.endswith("loss")]
-    shown = [x for x in ("episode_return", "eval_mean", *losses) if x in histories[0]]
     try:
-        save_curves(Comparison({}, {name: histories}, ""), [*shown, "episode_return"][0], path)
+        save_curves(Comparison({}, {name: histories}, ""), None, path)
         print(f"Saved the curves in {path}")
     except (ImportError, ValueError) as error:
         warnings.warn(f"There is no figure. {error}", stacklevel=1)
@@ -174,9 +172,16 @@ def _saved_config(args: argparse.Namespace) -> dict[str, Any]:
         return {}
     if args.out is None:
         raise ValueError("--resume needs --out, to know which run to continue.")
-    found = [
-        read_config(x) for x in args.out.glob("seed-*/config.json" if args.seeds else "config.json")
-    ]
+    members = list(args.out.glob("seed-*/config.json"))
+    if members and not args.seeds:
+        raise ValueError(f"{args.out} holds a run already. Pass --seeds as it was started with.")
+    found = list(map(read_config, members if args.seeds else args.out.glob("config.json")))
+    shared = {x for config in found for x in config} - {"seed", "total_steps", *RUN_KEYS}
+    if varied := [x for x in shared if any(c.get(x) != found[0].get(x) for c in found)]:
+        raise ValueError(
+            f"The runs in {args.out} differ in {min(varied)}. Resume each by its own folder, or "
+            "all with agents.load and fit."
+        )
     return min(found, key=lambda config: config["seed"], default={})
 
 
