@@ -112,7 +112,9 @@ class HostGoals(Goals):
         for _ in range(8):
             obs, paid, terminated, truncated, info = env.step(space.sample())
             assert reward_of is not None
-            if not np.allclose(due := reward_of(obs[ACHIEVED], obs[DESIRED], info), paid, 1e-3):
+            if not np.allclose(
+                due := reward_of(obs[ACHIEVED], obs[DESIRED], info), float(paid), 1e-3
+            ):
                 warnings.warn(
                     f"{self._name} pays {paid} where its compute_reward gives {due}, so hindsight "
                     "will mix the two. A wrapper that changes rewards or goals must override that.",

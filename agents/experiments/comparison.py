@@ -244,7 +244,7 @@ def _by_config(folders: Any) -> dict[str, list[_Run]]:
         varied = [x for x in varied if x not in _ASIDE]
         for key, run in zip(keys, runs, strict=True):
             own = ", ".join(f"{x}={run.config.get(x)}" for x in varied)
-            own = run.config.get("algorithm") if "algorithm" in varied or not own else own
+            own = str(run.config.get("algorithm")) if "algorithm" in varied or not own else own
             name = str(folder) if len(set(keys)) == 1 else f"{folder} ({own})"
             groups.setdefault((key, single or folder), (name, []))[1].append(run)
     named: dict[str, list[_Run]] = {}
