@@ -41,8 +41,8 @@ WIDE = {"compiled ppo-wide": ("compiled", "ppo-wide", 1, ["rejax", "no library"]
 
 def race(
     libraries: list[str], workload: str, seeds: int, turns: int, seconds: float
-) -> dict[str, float]:
-    """Each library's median rate. `LIBRARY@FOLDER` is symgraph from that folder."""
+) -> dict[str, list[float]]:
+    """Each library's rate in each turn. `LIBRARY@FOLDER` is symgraph from that folder."""
     with contextlib.ExitStack() as stack:
         running: dict[str, Any] = {}
         for library in libraries:
@@ -61,17 +61,21 @@ def race(
             for library, process in running.items():
                 print(seconds, file=process.stdin, flush=True)
                 rates[library].append(float(process.stdout.readline()))
-    return {library: statistics.median(found) for library, found in rates.items()}
+    return rates
 
 
 def keeps_up(folder: Path, rows: list[str], turns: int, seconds: float) -> bool:
-    """Whether each row is within 5% of the checkout in `folder`."""
+    """Whether each row is within 5% of the checkout in `folder`.
+
+    The machine drifts by more than that, so each turn is compared with the one beside it.
+    """
     ratios = []
     for row in rows:
         loop, workload, seeds, *_ = (ROWS | WIDE)[row]
         ours, theirs = race([loop, f"{loop}@{folder}"], workload, seeds, turns, seconds).values()
-        ratios.append(ours / theirs)
-        print(f"{row}: {ours:,.0f} against {theirs:,.0f}, {ratios[-1]:.3f}", flush=True)
+        low, median, high = np.percentile(np.divide(ours, theirs), [25, 50, 75])
+        ratios.append(median)
+        print(f"{row}: {median:.3f}, with quartiles {low:.3f} and {high:.3f}", flush=True)
     return min(ratios) >= 0.95
 
 
@@ -131,7 +135,8 @@ def main() -> None:
     print(*lines, sep="\n")
     for row in args.only or ROWS:
         loop, workload, seeds, others, target = (ROWS | WIDE)[row]
-        rates = results[row] = race([loop, *others], workload, seeds, args.turns, args.seconds)
+        turns = race([loop, *others], workload, seeds, args.turns, args.seconds)
+        rates = results[row] = {library: statistics.median(x) for library, x in turns.items()}
         ratio = rates[loop] / max(rates[other] for other in others if other != "no library")
         cells = [f"{rates[library]:,.0f}" if library in rates else "" for library in (loop, *NAMES)]
         verdict = f"{target}, {'met' if ratio >= target else 'missed'}"
