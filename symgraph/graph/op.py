@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import operator
 import os
 import re
@@ -80,7 +81,8 @@ class Op(Primitive, Generic[_Result]):
     """A pure JAX function as a graph op, without a name in `T`. See `register_op`.
 
     Tensors among the arguments, at any depth, become the node's inputs; all else is static. The
-    result has the nesting of the function's result, with a tensor for each array.
+    result has the nesting of the function's result, with a tensor for each array. `name=` names the
+    node, unless the function takes that keyword itself.
     """
 
     def __init__(self, function: Callable[..., Any], *, name: str | None = None) -> None:
@@ -94,6 +96,7 @@ class Op(Primitive, Generic[_Result]):
         self._on_sizes = next((f for g, f in _SIZE_ARITHMETIC.items() if g is function), None)
 
     def __call__(self, *args: Any, **kwargs: Any) -> _Result:
+        name = kwargs.pop("name") if "name" in kwargs and not _takes_name(self.function) else None
         leaves, tree = jax.tree.flatten(
             jax.tree.map(
                 lambda x: _Slice(x.start, x.stop, x.step) if isinstance(x, slice) else x,
@@ -105,7 +108,7 @@ class Op(Primitive, Generic[_Result]):
         if self.name in _ELEMENTWISE:
             _refuse_outer_product(_ELEMENTWISE[self.name], leaves)
         types, nesting = self._signature(inputs, call)
-        node = Tensor(self, inputs, call, types=types)
+        node = Tensor(self, inputs, call, types=types, name=name)
         return nesting.unflatten(results(node)) if isinstance(types[0], list) else node  # type: ignore[return-value]
 
     def infer(self, inputs: Sequence[Tensor], attrs: _Call) -> Types:
@@ -246,6 +249,11 @@ def _register_plugin(found: Any, name: str) -> None:
 
 
 registry.Services.register_plugin = _register_plugin
+
+
+def _takes_name(function: Callable[..., Any]) -> bool:
+    parameters = inspect.signature(function).parameters.values()
+    return any(x.name == "name" or x.kind is x.VAR_KEYWORD for x in parameters)
 
 
 def _static(value: Any) -> Any:

@@ -57,6 +57,7 @@ class Operators:
     argmax, argmin, argsort = _method("argmax"), _method("argmin"), _method("argsort")
     astype, cast, copy = _method("astype"), _method("astype"), _method("copy")
     clip, round, conj = _method("clip"), _method("round"), _method("conj")
+    conjugate, flatten2d = _method("conjugate"), _method("flatten2d")
     cumprod, cumsum = _method("cumprod"), _method("cumsum")
     diagonal, trace = _method("diagonal"), _method("trace")
     dot, matmul = _method("dot"), _method("matmul")

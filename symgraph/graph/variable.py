@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import operator
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,6 +19,8 @@ from symgraph.graph.op import Op, open_types
 from symgraph.graph.scope import current_graph
 from symgraph.graph.traverse import rewrite
 
+_ZERO_IS_NOT_OPEN = " For a batch size that may vary, write None in place of 0."
+
 
 class Placeholder(Tensor):
     """An input of a graph. None in `shape` stands for the batch size."""
@@ -31,6 +34,8 @@ class Placeholder(Tensor):
         types = open_types(_sizes(shape, name), jax.dtypes.canonicalize_dtype(dtype))
         super().__init__(None, types=types, name=graph._claim(name))
         graph._placeholders.append(self)
+        if self.shape[:1] == (0,):
+            warnings.warn(f"{self._describe()} can hold no rows.{_ZERO_IS_NOT_OPEN}", stacklevel=2)
 
 
 class Variable(Tensor):
@@ -194,6 +199,7 @@ def converter(target: Tensor) -> Callable[[Any], Any]:
             ):
                 raise ShapeError(
                     f"{target._describe()} got a value of shape {array.shape}. {target._where()}"
+                    + (_ZERO_IS_NOT_OPEN if target._is_input and 0 in shape else "")
                 )
             accepted.add(array.shape)
         return array
