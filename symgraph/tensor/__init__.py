@@ -4,10 +4,10 @@ Ops from `register_op` and from installed plugins are attributes of this module 
 """
 
 from math import e, inf, nan, pi
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from symgraph.graph import registry as _registry
-from symgraph.graph.control import cond, scan, while_loop
+from symgraph.graph.control import cond, scan
 from symgraph.graph.control import map_rows as map
 from symgraph.graph.derivatives import stop_gradient
 from symgraph.graph.function import get
@@ -16,7 +16,7 @@ from symgraph.graph.op import Op as _Op
 from symgraph.graph.sizes import shape
 from symgraph.graph.traverse import clone
 from symgraph.graph.variable import Placeholder, Variable
-from symgraph.tensor import _activations, _numpy, linalg, random
+from symgraph.tensor import _activations, _numpy, _offered, linalg, random
 from symgraph.tensor._activations import *  # noqa: F403
 from symgraph.tensor._extras import (
     Tuple,
@@ -34,7 +34,14 @@ from symgraph.tensor._extras import (
     range,
     top_k,
 )
+from symgraph.tensor._loops import while_loop
 from symgraph.tensor._numpy import *  # noqa: F403
+
+# These names come through `__getattr__`, where a program's op of the same name goes first.
+if TYPE_CHECKING:
+    from symgraph.tensor._offered import *  # noqa: F403
+else:
+    del fft  # noqa: F821, importing the submodule bound it
 
 newaxis = None
 
@@ -74,6 +81,7 @@ __all__ = [
 ]
 __all__ += _numpy.__all__
 __all__ += _activations.__all__
+__all__ += _offered.__all__
 _registry.reserve(__all__)
 
 

@@ -1,10 +1,12 @@
 """The functions of `jax.nn` as ops."""
 
+from typing import Any
+
 from jax import nn
 
 from symgraph.graph.node import Tensor
-from symgraph.graph.op import Op
-from symgraph.tensor._wrap import wrap
+from symgraph.graph.op import Op, register_op
+from symgraph.tensor._wrap import also_named, wrap
 
 # fmt: off
 __all__ = [
@@ -32,7 +34,6 @@ log_softmax: Op[Tensor] = wrap(nn, "log_softmax")
 logmeanexp: Op[Tensor] = wrap(nn, "logmeanexp")
 logsumexp: Op[Tensor] = wrap(nn, "logsumexp")
 mish: Op[Tensor] = wrap(nn, "mish")
-one_hot: Op[Tensor] = wrap(nn, "one_hot")
 relu: Op[Tensor] = wrap(nn, "relu")
 relu6: Op[Tensor] = wrap(nn, "relu6")
 scaled_dot_general: Op[Tensor] = wrap(nn, "scaled_dot_general")
@@ -47,4 +48,16 @@ sparse_plus: Op[Tensor] = wrap(nn, "sparse_plus")
 sparse_sigmoid: Op[Tensor] = wrap(nn, "sparse_sigmoid")
 squareplus: Op[Tensor] = wrap(nn, "squareplus")
 standardize: Op[Tensor] = wrap(nn, "standardize")
-swish: Op[Tensor] = wrap(nn, "swish")
+
+
+@register_op
+@also_named(i="x", N="num_classes")
+def one_hot(x: Any, num_classes: int, dtype: Any = None, *, axis: int = -1) -> Any:
+    """A new axis that is 1 at the index `x` and 0 elsewhere; all 0 if `x` is out of range."""
+    return nn.one_hot(x, num_classes, dtype=dtype, axis=axis)
+
+
+@register_op
+def swish(x: Any, beta: Any = None) -> Any:
+    """x · sigmoid(beta · x). Without `beta` it is `silu`."""
+    return nn.silu(x) if beta is None else x * nn.sigmoid(beta * x)

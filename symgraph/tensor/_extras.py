@@ -15,7 +15,8 @@ from jax.scipy import special
 from symgraph.graph import registry
 from symgraph.graph.derivatives import stop_gradient
 from symgraph.graph.function import get
-from symgraph.graph.op import as_tensor, register_op
+from symgraph.graph.node import Tensor
+from symgraph.graph.op import Op, as_tensor, register_op
 from symgraph.graph.traverse import clone
 
 registry.add(stop_gradient)
@@ -29,10 +30,10 @@ gammaln = register_op(special.gammaln)
 digamma = register_op(special.digamma)
 
 
-def _indices(index: Any) -> Any:
+def as_indices(index: Any) -> Any:
     """JAX refuses a list as an index, where NumPy reads it as an array."""
     if isinstance(index, tuple):
-        return tuple(map(_indices, index))
+        return tuple(map(as_indices, index))
     if isinstance(index, list):
         return (
             jnp.asarray(index) if any(isinstance(i, jax.Array) for i in index) else np.array(index)
@@ -40,10 +41,22 @@ def _indices(index: Any) -> Any:
     return index
 
 
-@register_op
+class _IndexOp(Op[Tensor]):
+    """An op that also spells indices, as `numpy.s_` does."""
+
+    __iter__ = None  # Python would iterate through `__getitem__`, without end
+
+    def __getitem__(self, index: Any) -> Any:
+        return index
+
+
+@_IndexOp
 def index(x: Any, index: Any) -> Any:
-    """`x[index]`. A constant index that is out of range raises; a computed one is clamped."""
-    x, index = jnp.asarray(x), _indices(index)
+    """`x[index]`. A constant index that is out of range raises; a computed one is clamped.
+
+    `T.index[1:, 0]` is that index itself, for `index_update` and the like.
+    """
+    x, index = jnp.asarray(x), as_indices(index)
     for size, i in zip(x.shape, index if isinstance(index, tuple) else (index,), strict=False):
         if type(i) is int and not -size <= i < size:
             raise IndexError(f"index {i} is out of bounds for an axis of size {size}")
@@ -52,16 +65,19 @@ def index(x: Any, index: Any) -> Any:
     return x[index]
 
 
+registry.add(index)
+
+
 @register_op
 def index_update(x: Any, index: Any, value: Any) -> Any:
     """A copy of `x` with `x[index] = value`."""
-    return jnp.asarray(x).at[_indices(index)].set(value)
+    return jnp.asarray(x).at[as_indices(index)].set(value)
 
 
 @register_op
 def index_add(x: Any, index: Any, value: Any) -> Any:
     """A copy of `x` with `value` added at `index`, once for each time that an index occurs."""
-    return jnp.asarray(x).at[_indices(index)].add(value)
+    return jnp.asarray(x).at[as_indices(index)].add(value)
 
 
 @register_op
