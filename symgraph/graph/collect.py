@@ -6,9 +6,10 @@ from typing import Any, TypeVar
 
 from symgraph.graph.errors import GraphError
 from symgraph.graph.node import Tensor
+from symgraph.graph.registry import Services
 from symgraph.graph.scope import current_graph
 from symgraph.graph.step import checked_updates
-from symgraph.graph.traverse import TensorList
+from symgraph.graph.traverse import TensorList, ancestors
 from symgraph.graph.variable import Placeholder, Variable
 
 _Node = TypeVar("_Node", bound=Tensor)
@@ -30,8 +31,7 @@ def get_variables(
             One that matches no scope raises.
         trainable: Which kind to take; None takes both.
     """
-    variables = current_graph()._variables
-    return _matching((v for v in variables if trainable in (None, v.trainable)), name, scope)
+    return _matching(current_graph().variables(trainable), name, scope)
 
 
 def get_state(name: str, scope: str, trainable: bool | None) -> list[Variable]:
@@ -62,8 +62,14 @@ def add_updates(mapping: Mapping[Variable, Any]) -> None:
     graph._updates.append((graph.scope_name, checked_updates(mapping)))
 
 
-def get_updates(name: str = "*", scope: str = "/") -> dict[Variable, Tensor]:
-    """The updates that were registered in a matching scope, for Variables with a matching name."""
+def get_updates(
+    name: str = "*", scope: str = "/", variables: Iterable[Variable] | None = None
+) -> dict[Variable, Tensor]:
+    """The updates that were registered in a matching scope, for Variables with a matching name.
+
+    With `variables`, only theirs are taken.
+    """
+    wanted = None if variables is None else set(variables)
     graph = current_graph()
     scopes = graph._scopes(scope)
     found: dict[Variable, Tensor] = {}
@@ -72,6 +78,8 @@ def get_updates(name: str = "*", scope: str = "/") -> dict[Variable, Tensor]:
         for variable, value in updates.items():
             if path not in scopes or not fnmatchcase(variable.name, name):
                 continue
+            if wanted is not None and variable not in wanted:
+                continue
             if found.setdefault(variable, value) is not value:
                 raise GraphError(
                     f"{variable.path} is updated both by {source[variable]} and by {path}. Narrow "
@@ -79,3 +87,8 @@ def get_updates(name: str = "*", scope: str = "/") -> dict[Variable, Tensor]:
                 )
             source[variable] = path
     return found
+
+
+Services.add_updates = add_updates
+Services.ancestors = ancestors
+Services.tensor_list = TensorList

@@ -7,7 +7,7 @@ import itertools
 import operator
 import signal
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -18,10 +18,12 @@ from symgraph.graph.errors import GraphError, NaNError, ShapeError, caller
 from symgraph.graph.evaluate import evaluate, missing, needed, observer
 from symgraph.graph.node import Tensor, operands
 from symgraph.graph.registry import Services
-from symgraph.graph.step import Step
-from symgraph.graph.variable import Placeholder, Variable, converter
+from symgraph.graph.step import Step, checked_updates
+from symgraph.graph.traverse import ancestors, clone
+from symgraph.graph.variable import Placeholder, Stream, Variable, converter
 
 _ARRAY = operator.attrgetter("_array")
+_NUMBERS = (bool, int, float)
 
 
 class Function:
@@ -31,7 +33,7 @@ class Function:
     so it leaves all of the updates or none.
 
     Args:
-        inputs: The Placeholders or Variables that the arguments stand for.
+        inputs: The Placeholders, Variables or random draws that the arguments stand for.
         outputs: A tensor, or any nest of lists, tuples and dicts of them.
         updates: New values for Variables.
         debug: Run node by node without compiling, and raise `NaNError` at the first NaN.
@@ -52,20 +54,24 @@ class Function:
         compiler_options: Mapping[str, Any] | None = None,
     ) -> None:
         for x in inputs:
-            if not isinstance(x, Placeholder | Variable):
+            if not isinstance(x, Placeholder | Variable) and not _is_random(x):
                 raise GraphError(
-                    f"The inputs of a function are Placeholders or Variables, not {x!r} "
+                    f"The inputs of a function are Placeholders or Variables, or draws, not {x!r} "
                     f"({caller()}). Write function(x, y, outputs=z), with no list. To feed another "
                     "tensor, clone the outputs onto a Placeholder."
                 )
         if len(set(inputs)) < len(inputs):
             raise GraphError(f"A function lists one of its inputs twice ({caller()}).")
+        stand_ins = {x: Tensor(None, types=x._types, like=x) for x in inputs if x.op is not None}
+        if stand_ins:
+            outputs, updates = _without_draws(outputs, checked_updates(updates or {}), stand_ins)
         step = Step(outputs, updates)
         self.inputs = inputs
+        self._fed = [stand_ins.get(x, x) for x in inputs]
         self.compilations = 0
         self._outputs, self._nesting = jax.tree.flatten(step.outputs)
         self._updates = list(step.updates.values())
-        given = set(inputs)
+        given = set(self._fed)
         leaves = [
             x
             for x in needed(self._outputs + self._updates, given)
@@ -75,7 +81,7 @@ class Function:
             raise missing(unfed)
         self.writes = tuple(step.updates)
         self.reads = tuple(x for x in leaves if isinstance(x, Variable) and x not in step.updates)
-        self._converters = [converter(x) for x in inputs]
+        self._converters = [_argument_converter(x) for x in inputs]
         options = dict(compiler_options) if compiler_options else None
         self._run = (
             self._debug
@@ -145,7 +151,7 @@ class Function:
         self, writes: Sequence[Any], reads: Sequence[Any], args: Sequence[Any]
     ) -> tuple[list[Any], list[Any]]:
         known = dict(
-            zip((*self.writes, *self.reads, *self.inputs), (*writes, *reads, *args), strict=True)
+            zip((*self.writes, *self.reads, *self._fed), (*writes, *reads, *args), strict=True)
         )
         values = evaluate(self._updates + self._outputs, known)
         for variable, value in zip(self.writes, values, strict=False):
@@ -164,6 +170,36 @@ class Function:
                 return self._evaluate(*arguments)
         finally:
             observer.reset(token)
+
+
+def _is_random(x: Any) -> bool:
+    return isinstance(x, Tensor) and any(isinstance(node, Stream) for node in ancestors(x))
+
+
+def _without_draws(
+    outputs: Any, updates: dict[Variable, Tensor], stand_ins: dict[Tensor, Tensor]
+) -> tuple[Any, dict[Variable, Tensor]]:
+    """The outputs and updates with each fed draw replaced by its stand-in."""
+    body = (outputs, list(updates.values()))
+    # A Step, or a clone to another batch size, holds a copy of the draw, which would be missed.
+    present = ancestors(body)
+    for draw in stand_ins:
+        if draw not in present:
+            raise GraphError(
+                f"The input {draw._describe()} is a draw that the function does not read "
+                f"({caller()}). For a Step, clone the draw onto a Placeholder before making the "
+                f"Step.\n  {draw._where()}"
+            )
+    outputs, values = clone(body, stand_ins, strict=False)
+    return outputs, dict(zip(updates, values, strict=True))
+
+
+def _argument_converter(x: Tensor) -> Callable[[Any], Any]:
+    """`converter`, which for an input of one element also takes a plain Python number."""
+    convert, shape = converter(x), x.shape
+    if x.size != 1 or not shape:
+        return convert
+    return lambda value: convert(np.full(shape, value) if type(value) in _NUMBERS else value)
 
 
 class _DelayedInterrupt:
@@ -204,9 +240,12 @@ def _refuse_nan(node: Tensor, value: Any) -> None:
             )
 
 
-def get(tensors: Any) -> Any:
-    """The current values of a nest of tensors, computed node by node. Draws move on."""
-    leaves, nesting = jax.tree.flatten(tensors)
+def get(tensors: Any, givens: Mapping[Tensor, Any] | None = None) -> Any:
+    """The current values of a nest of tensors, computed node by node. Draws move on.
+
+    `givens` holds values for Placeholders, or for any tensors that they are computed from.
+    """
+    leaves, nesting = jax.tree.flatten(clone(tensors, givens) if givens else tensors)
     step = Step([x if isinstance(x, Tensor) else None for x in leaves])
     wanted = [x for x in step.outputs if x is not None] + list(step.updates.values())
     values = iter(

@@ -6,7 +6,7 @@ import operator
 import threading
 import weakref
 from collections import defaultdict
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any, Self
 
@@ -15,6 +15,7 @@ from symgraph.graph.registry import Services
 
 if TYPE_CHECKING:
     from symgraph.graph.node import Tensor
+    from symgraph.graph.traverse import TensorList
     from symgraph.graph.variable import Placeholder, Stream, Variable
 
 
@@ -30,6 +31,8 @@ class Graph:
     """
 
     def __init__(self, seed: int = 0, *, device: Any = None) -> None:
+        if isinstance(seed, str):
+            raise TypeError(f"A Graph takes a seed. To name a part of one, use Scope({seed!r}).")
         self.seed = operator.index(seed)
         self.device = device
         self.reset()
@@ -87,9 +90,28 @@ class Graph:
         """The path of this graph's innermost open Scope in this thread."""
         return next((path for graph, path in reversed(_open.stack) if graph is self), "/")
 
-    def get(self, tensors: Any) -> Any:
-        """The current value of a tensor, or of a nest of them, as NumPy."""
-        return Services.get(tensors)
+    def get(self, tensors: Any, givens: Mapping[Tensor, Any] | None = None) -> Any:
+        """The current value of a tensor, or of a nest of them, as NumPy. See `T.get`."""
+        return Services.get(tensors, givens)
+
+    def add_updates(self, updates: Mapping[Variable, Any]) -> None:
+        """Register new values for Variables under this graph's open scope, for `get_updates`."""
+        with self:
+            Services.add_updates(updates)
+
+    def variables(self, trainable: bool | None = True) -> TensorList[Variable]:
+        """Its Variables in creation order; None takes the trainable ones and the others."""
+        return Services.tensor_list(v for v in self._variables if trainable in (None, v.trainable))
+
+    def roots(self, nodes: Any) -> TensorList[Tensor]:
+        """The Placeholders, Variables and random streams in or behind a nest of tensors."""
+        return Services.tensor_list(x for x in Services.ancestors(nodes) if x.op is None)
+
+    def is_connected(self, node_1: Tensor, node_2: Tensor, directed: bool = True) -> bool:
+        """Whether `node_2` is computed from `node_1`; if not `directed`, either from the other."""
+        return node_1 in Services.ancestors(node_2) or (
+            not directed and node_2 in Services.ancestors(node_1)
+        )
 
     def _claim(self, name: str, suffix: str = "") -> str:
         """Reserve `name` in the open scope, numbering it if it is taken."""
