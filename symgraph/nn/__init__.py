@@ -1,6 +1,7 @@
 """Neural networks: layers, initializers, losses, optimizers and schedules."""
 
 from symgraph.nn import initializers, layers, losses, optimizers, schedules
+from symgraph.nn._activations import glu, leaky_swish
 from symgraph.tensor import (
     celu,
     elu,
@@ -11,6 +12,7 @@ from symgraph.tensor import (
     leaky_relu,
     log_sigmoid,
     log_softmax,
+    one_hot,
     relu,
     relu6,
     selu,
@@ -22,20 +24,25 @@ from symgraph.tensor import (
     swish,
     tanh,
 )
+from symgraph.tensor import standardize as normalize
 
 __all__ = [
     "celu",
     "elu",
     "gelu",
+    "glu",
     "hard_sigmoid",
     "hard_silu",
     "hard_tanh",
     "initializers",
     "layers",
     "leaky_relu",
+    "leaky_swish",
     "log_sigmoid",
     "log_softmax",
     "losses",
+    "normalize",
+    "one_hot",
     "optimizers",
     "relu",
     "relu6",

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from symgraph.graph.errors import suggest
 from symgraph.graph.host import on_host
 from symgraph.graph.node import Tensor
 from symgraph.graph.op import Op
@@ -28,6 +29,7 @@ __all__ = [
     "ones",
     "orthogonal",
     "uniform",
+    "variance_scaling",
     "zeros",
 ]
 Shape = Sequence[int]
@@ -90,6 +92,21 @@ def get_fans(shape: Shape) -> tuple[int, int]:
         return shape[0], shape[-1]
     window = math.prod(shape[2:])
     return shape[1] * window, shape[0] * window
+
+
+def variance_scaling(
+    shape: Shape, mode: str, gain: float = 1.0, distribution: Callable[..., Any] = normal
+) -> Tensor:
+    """`distribution(shape, scale=gain / √n)`, with the n that `mode` names.
+
+    The modes are "fan_in", "fan_out", their mean "fan_avg" and their sum "fan_sum".
+    """
+    inputs, outputs = get_fans(shape)
+    both = inputs + outputs
+    fans = {"fan_in": inputs, "fan_out": outputs, "fan_avg": both / 2, "fan_sum": both}
+    if mode not in fans:
+        raise ValueError(f"There is no mode {mode!r}. {suggest(mode, fans)}")
+    return distribution(shape, scale=gain / math.sqrt(fans[mode]))
 
 
 def glorot_uniform(shape: Shape) -> Tensor:

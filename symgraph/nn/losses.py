@@ -3,6 +3,8 @@
 from typing import Any
 
 import symgraph.tensor as T
+from symgraph.graph.op import as_tensor
+from symgraph.tensor._wrap import also_named
 
 __all__ = [
     "absolute_differences",
@@ -12,6 +14,7 @@ __all__ = [
     "huber",
     "sigmoid_crossentropy_logits",
     "softmax_crossentropy_logits",
+    "sparse_sigmoid_crossentropy_logits",
     "sparse_softmax_crossentropy_logits",
     "squared_differences",
 ]
@@ -34,11 +37,13 @@ def huber(targets: Any, predictions: Any, delta: Any = 1.0) -> T.Tensor:
     return near * (error - 0.5 * near)
 
 
+@also_named(p="probabilities", q="logits")
 def softmax_crossentropy_logits(probabilities: Any, logits: Any) -> T.Tensor:
     """−Σ p log softmax(logits), over the last axis."""
     return -(probabilities * T.where(T.equal(probabilities, 0), 0, T.log_softmax(logits))).sum(-1)
 
 
+@also_named(p="labels", q="logits")
 def sparse_softmax_crossentropy_logits(labels: Any, logits: Any) -> T.Tensor:
     """−log softmax(logits)[label], for integer labels."""
     return softmax_crossentropy_logits(T.one_hot(labels, logits.shape[-1]), logits)
@@ -49,19 +54,33 @@ def sigmoid_crossentropy_logits(labels: Any, logits: Any) -> T.Tensor:
     return T.softplus(logits) - T.multiply(labels, logits)
 
 
+sparse_sigmoid_crossentropy_logits = sigmoid_crossentropy_logits
+
+
 def hinge_loss(predictions: Any, targets: Any, delta: Any = 1.0) -> T.Tensor:
     """max(0, delta − prediction), with the sign flipped where the target is not positive."""
     return T.relu(delta - T.where(T.greater(targets, 0), predictions, -predictions))
 
 
 def accuracy(targets: Any, predictions: Any) -> T.Tensor:
-    """The share of rows whose largest score is at the target's index: a scalar."""
-    return T.equal(T.argmax(predictions, -1), targets).mean()
+    """The share of rows that predict their target: a scalar.
+
+    A prediction is a row of scores, of which the largest counts, or a label as the targets are.
+    """
+    targets, predictions = as_tensor(targets), as_tensor(predictions)
+    one_row = targets.size == 1 and predictions.size != 1
+    are_labels = predictions.ndim == targets.ndim == 1 and not one_row
+    return T.equal(predictions if are_labels else T.argmax(predictions, -1), targets).mean()
 
 
-def explained_variance(targets: Any, predictions: Any) -> T.Tensor:
-    """1 − Var(targets − predictions) / Var(targets): a scalar, 0 for constant targets."""
-    total = T.var(targets)
-    return T.where(
-        total > 0, 1 - T.subtract(targets, predictions).var() / T.maximum(total, 1e-30), 0
-    )
+@also_named(y="targets", ypred="predictions")
+def explained_variance(
+    targets: Any, predictions: Any, axis: Any = None, epsilon: float = 0.0
+) -> T.Tensor:
+    """1 − Var(targets − predictions) / (Var(targets) + epsilon), over `axis` or all values.
+
+    It is 0 where that would divide by 0.
+    """
+    total = T.var(targets, axis) + epsilon
+    unexplained = T.subtract(targets, predictions).var(axis)
+    return T.where(total > 0, 1 - unexplained / T.maximum(total, 1e-30), 0)

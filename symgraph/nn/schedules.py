@@ -3,32 +3,44 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 import symgraph.tensor as T
 from symgraph.graph.collect import add_updates
 from symgraph.graph.op import as_tensor
 from symgraph.graph.scope import Scope
+from symgraph.tensor._wrap import also_named
 
 __all__ = ["ExponentialMovingAverage", "PiecewiseConstant", "SimpleMovingAverage"]
 
 _LAST = 2**31 - 2  # counters stop here, so that they never wrap around
 
 
+@also_named(value="x")
 def ExponentialMovingAverage(
     x: Any,
     alpha: Any,
-    debias: bool = True,
+    debias: Any = True,
     *,
     init: Any = None,
+    decay_min: bool = False,
     name: str = "ExponentialMovingAverage",
 ) -> tuple[T.Tensor, T.Variable]:
     """`(new average, its Variable)`, where new = alpha · old + (1 − alpha) · x.
 
     The Variable starts at `init`, by default 0. With `debias`, the returned value has the start's
-    share taken out, so that it is `x` in the first call.
+    share taken out, so that it is `x` in the first call; the Variable keeps that share. With
+    `decay_min`, call n, counted from 0, lowers alpha to at most (n + 1) / (n + 10).
     """
+    if not isinstance(debias, int | np.integer | np.bool_ | None):  # SymJAX has init in this place
+        init, debias = debias, True
     x, start = as_tensor(x), 0 if init is None else init
     with Scope(name):
         average = T.Variable(start, "average", False, x.shape, (x * 1.0).dtype)
+        if decay_min:
+            calls = T.Variable(0, "calls", False)
+            add_updates({calls: T.minimum(calls, _LAST) + 1})
+            alpha = T.minimum(alpha, (calls + 1.0) / (calls + 10.0))
         new = alpha * average + (1 - alpha) * x
         add_updates({average: new})
         if not debias:
@@ -40,6 +52,7 @@ def ExponentialMovingAverage(
         return new / (1 - share * alpha), average
 
 
+@also_named(value="x")
 def SimpleMovingAverage(
     x: Any, n: int, *, name: str = "SimpleMovingAverage"
 ) -> tuple[T.Tensor, T.Variable]:

@@ -4,11 +4,12 @@ from symgraph.nn.layers._base import Layer
 from symgraph.nn.layers._convolution import Conv1D, Conv2D, Pool1D, Pool2D
 from symgraph.nn.layers._dense import Dense, Dropout, Embedding, Identity
 from symgraph.nn.layers._normalization import BatchNormalization, LayerNormalization
-from symgraph.nn.layers._recurrent import GRU, LSTM, GRUCell, LSTMCell
+from symgraph.nn.layers._recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell
 
 __all__ = [
     "GRU",
     "LSTM",
+    "RNN",
     "BatchNormalization",
     "Conv1D",
     "Conv2D",

@@ -62,6 +62,8 @@ class Layer(Tensor, Module):
     def _mode(self, deterministic: Any) -> Any:
         """Whether to act as outside training: if the argument says so, or the graph does."""
         shared = current_graph().deterministic
+        if isinstance(deterministic, Tensor) and deterministic.shape == (1,):
+            deterministic = deterministic[0]
         if shared is None and deterministic is None:
             raise TypeError(
                 f"{type(self).__name__} needs deterministic=, a bool or a tensor that is false in "

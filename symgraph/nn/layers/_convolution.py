@@ -11,6 +11,7 @@ from symgraph.graph.node import Tensor
 from symgraph.graph.op import Op
 from symgraph.nn import initializers
 from symgraph.nn.layers._base import Layer
+from symgraph.tensor._wrap import also_named
 
 
 def _per_axis(value: Any, rank: int) -> tuple[int, ...]:
@@ -41,6 +42,7 @@ class Conv2D(Layer):
     `padding` is "VALID", "SAME", or a `(before, after)` pair for each spatial axis.
     """
 
+    @also_named(input="x")
     def forward(
         self,
         x: Any,
@@ -66,6 +68,7 @@ class Conv2D(Layer):
 class Conv1D(Layer):
     """Cross-correlation of `(batch, channels, time)` with `n_filters` filters."""
 
+    @also_named(input="x")
     def forward(
         self,
         x: Any,
@@ -91,6 +94,7 @@ class Pool2D(Layer):
 
     _LAYOUT = "batch, channels, height, width"
 
+    @also_named(input="x")
     def forward(
         self, x: Any, pool_shape: Any, pool_type: str = "MAX", strides: Any = None
     ) -> Tensor:

@@ -7,6 +7,7 @@ from symgraph.graph.errors import ShapeError, caller
 from symgraph.graph.op import Op, as_tensor
 from symgraph.nn import initializers
 from symgraph.nn.layers._base import Layer
+from symgraph.tensor._wrap import also_named
 
 _shift: Op[T.Tensor] = Op(lambda x, b: x + b, name="add_bias")
 
@@ -14,6 +15,7 @@ _shift: Op[T.Tensor] = Op(lambda x, b: x + b, name="add_bias")
 class Identity(Layer):
     """`x`, under a scope and name of its own."""
 
+    @also_named(input="x")
     def forward(self, x: Any) -> Any:
         return x
 
@@ -21,6 +23,7 @@ class Identity(Layer):
 class Dense(Layer):
     """`x @ W + b`. The axes after the first are flattened, unless `flatten` is off."""
 
+    @also_named(input="x")
     def forward(
         self,
         x: Any,
@@ -53,6 +56,7 @@ class Embedding(Layer):
 class Dropout(Layer):
     """Zeroes each element with probability `p` and rescales the rest, unless `deterministic`."""
 
+    @also_named(input="x")
     def forward(
         self, x: Any, p: Any, deterministic: Any = None, seed: int | None = None
     ) -> T.Tensor:

@@ -8,6 +8,7 @@ import symgraph.tensor as T
 from symgraph.graph.op import as_tensor
 from symgraph.nn import initializers
 from symgraph.nn.layers._base import Layer
+from symgraph.tensor._wrap import also_named
 
 
 class BatchNormalization(Layer):
@@ -17,6 +18,7 @@ class BatchNormalization(Layer):
     updates of these, in which `beta_1` and `beta_2` weight the old mean and variance.
     """
 
+    @also_named(input="x")
     def forward(
         self,
         x: Any,

@@ -1,10 +1,58 @@
 """Recurrent layers. Gates are laid out as in PyTorch."""
 
+from collections.abc import Callable
 from typing import Any
 
 import symgraph.tensor as T
 from symgraph.nn import initializers
 from symgraph.nn.layers._base import Layer
+
+
+class RNN(Layer):
+    """A plain recurrent layer over `(batch, time, features)`: h ← activation(x @ W + h @ H + b).
+
+    It gives each h, as `(batch, time, units)`, or with `only_last` the last. `init_h` is the first
+    h, and is broadcast to `(batch, units)`; None means zeros.
+    """
+
+    def forward(
+        self,
+        sequence: Any,
+        init_h: Any = None,
+        units: int | None = None,
+        W: Any = initializers.glorot_uniform,
+        H: Any = initializers.orthogonal,
+        b: Any = initializers.zeros,
+        trainable_W: bool = True,
+        trainable_H: bool = True,
+        trainable_b: bool = True,
+        activation: Callable[[T.Tensor], T.Tensor] = T.sigmoid,
+        only_last: bool = False,
+    ) -> T.Tensor:
+        sequence = self._expect(sequence, "batch, time, features")
+        first = _first_output(self, sequence, init_h, units)
+        units = first.shape[1]
+        W = self.create_variable("W", W, (sequence.shape[2], units), trainable_W)
+        H = self.create_variable("H", H, (units, units), trainable_H)
+        b = self.create_variable("b", b, (units,), trainable_b)
+        drive = sequence.swapaxes(0, 1) @ W
+
+        def step(h: T.Tensor, x: T.Tensor) -> tuple[T.Tensor, T.Tensor]:
+            h = activation(x + h @ H)
+            return h, h
+
+        last, outputs = T.scan(step, first, [drive if b is None else drive + b])
+        return last if only_last else outputs.swapaxes(0, 1)
+
+
+def _first_output(layer: Layer, sequence: T.Tensor, init_h: Any, units: int | None) -> T.Tensor:
+    """`init_h` as `(batch, units)`. A lone int in its place is the number of units."""
+    if units is None and isinstance(init_h, int):
+        init_h, units = None, init_h
+    if units is None:
+        raise TypeError(f"{type(layer).__name__} needs units.")
+    zeros = T.zeros((T.shape(sequence)[0], units))
+    return zeros if init_h is None else zeros + init_h
 
 
 class LSTMCell(Layer):
@@ -77,14 +125,9 @@ class GRU(Layer):
         **weights: Any,
     ) -> T.Tensor:
         sequence = self._expect(sequence, "batch, time, features")
-        if units is None and isinstance(init_h, int):
-            init_h, units = None, init_h
-        if units is None:
-            raise TypeError(f"{type(self).__name__} needs units.")
-        zeros = T.zeros((T.shape(sequence)[0], units))
-        first = T.concatenate(
-            [zeros if init_h is None else zeros + init_h] + [zeros] * (self._PARTS - 1), -1
-        )
+        h = _first_output(self, sequence, init_h, units)
+        units = h.shape[1]
+        first = T.concatenate([h] + [T.zeros_like(h)] * (self._PARTS - 1), -1)
 
         def step(state: T.Tensor, x: T.Tensor) -> tuple[T.Tensor, T.Tensor]:
             self.cell = self._CELL(x, state, **weights)
