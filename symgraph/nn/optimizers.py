@@ -1,10 +1,12 @@
 """Optimizers. Each registers its updates in a scope of its own, and is optax underneath."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 
 import symgraph.tensor as T
@@ -71,7 +73,10 @@ class Optimizer(Module):
             found = [g * scale for g in found]
         return dict(zip(params, found, strict=True))
 
-    # SymJAX's name, which its users' subclasses call.
+    # SymJAX's names, which its users' subclasses call.
+    def _get_variables(self, loss: T.Tensor) -> list[T.Variable]:
+        return trained_by(loss)
+
     def _get_grads(self, loss_or_gradients: Any, params: Sequence[T.Variable]) -> list[T.Tensor]:
         if isinstance(loss_or_gradients, T.Tensor):
             return gradients(loss_or_gradients, list(params))
@@ -82,6 +87,26 @@ class Optimizer(Module):
 def _shrinkage(grads: list[Any], limit: Any) -> Any:
     norm = jnp.sqrt(sum(jnp.vdot(g, g).real for g in grads))
     return jnp.where(norm > limit, limit / norm, 1.0)
+
+
+def _also_in_order(*names: str) -> Callable[[Any], Any]:
+    """Read the arguments after the learning rate as `names`, if they start with no `params`.
+
+    That is SymJAX's order, which has `params` last.
+    """
+
+    def decorate(create_updates: Any) -> Any:
+        @functools.wraps(create_updates)
+        def call(self: Optimizer, *args: Any, **kwargs: Any) -> Any:
+            rest = args[2:]
+            if rest and isinstance(rest[0], int | float | np.generic | T.Tensor):
+                settings = dict(zip(names[: len(rest)], rest, strict=True))
+                return create_updates(self, *args[:2], **settings, **kwargs)
+            return create_updates(self, *args, **kwargs)
+
+        return call
+
+    return decorate
 
 
 class _Transformed(Optimizer):
@@ -159,17 +184,16 @@ class SGD(_Transformed):
 class NesterovMomentum(_Transformed):
     """Gradient descent with Nesterov's momentum."""
 
+    @_also_in_order("momentum", "params")
     def create_updates(
         self,
         loss_or_gradients: Any,
         learning_rate: Any,
-        params: Any = None,
+        params: Params = None,
         *,
         momentum: Any = 0.9,
         **clipping: Any,
     ) -> None:
-        if isinstance(params, int | float):  # SymJAX has the momentum in this place
-            params, momentum = None, params
         self._apply(
             loss_or_gradients,
             optax.sgd,
@@ -210,6 +234,7 @@ class RMSProp(_Transformed):
 class Adam(_Transformed):
     """Adam (Kingma and Ba 2015), or AMSGrad."""
 
+    @_also_in_order("amsgrad", "beta_1", "beta_2", "epsilon", "params")
     def create_updates(
         self,
         loss_or_gradients: Any,
