@@ -62,7 +62,8 @@ class Conv2D(Layer):
             "W", W, (n_filters, x.shape[1], *_per_axis(filter_shape, 2)), trainable_W
         )
         b = self.create_variable("b", b, (n_filters,), trainable_b)
-        return convolution(x, W, b, _per_axis(strides, 2), padding, _per_axis(filter_dilations, 2))
+        dilations = _per_axis(1 if filter_dilations is None else filter_dilations, 2)
+        return convolution(x, W, b, _per_axis(strides, 2), padding, dilations)
 
 
 class Conv1D(Layer):
@@ -81,12 +82,13 @@ class Conv1D(Layer):
         trainable_W: bool = True,
         trainable_b: bool = True,
         *,
-        filter_dilations: int = 1,
+        filter_dilations: int | None = 1,
     ) -> Tensor:
         x = self._expect(x, "batch, channels, time")
         W = self.create_variable("W", W, (n_filters, x.shape[1], filter_length), trainable_W)
         b = self.create_variable("b", b, (n_filters,), trainable_b)
-        return convolution(x, W, b, (stride,), padding, (filter_dilations,))
+        dilation = 1 if filter_dilations is None else filter_dilations
+        return convolution(x, W, b, (stride,), padding, (dilation,))
 
 
 class Pool2D(Layer):
