@@ -1,6 +1,7 @@
 """The `symgraph` command."""
 
 import argparse
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -15,11 +16,14 @@ _VERBS: dict[str, Any] = {
     verb.__name__.rpartition(".")[2]: verb
     for verb in (train, evaluate, compare, tune, record, export, graph)
 }
+_RAISING = ("strict", "surrogateescape")  # on a λ, say, where the terminal's encoding has none
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status: 2 for bad input, 1 for a run that failed."""
     arguments = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors in _RAISING:
+        sys.stdout.reconfigure(errors="backslashreplace")  # as standard error is
     verbs = "\n".join(f"  {name:10}{verb.__doc__.splitlines()[0]}" for name, verb in _VERBS.items())
     parser = argparse.ArgumentParser(
         prog="symgraph",

@@ -2,8 +2,11 @@
 
 import argparse
 import os
+import re
+import shlex
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
@@ -31,13 +34,30 @@ class Verb(argparse.ArgumentParser):
 
     def parse(self, argv: Sequence[str]) -> argparse.Namespace:
         """The arguments. A flag may have any letter case, and `_` for `-`."""
-        args, unknown = self.parse_known_args([_canonical(word) for word in argv])
-        if unknown:
-            flag = unknown[0].partition("=")[0]
-            raise ValueError(
-                f"There is no flag {flag}. {sg.suggest(flag, self._option_string_actions)}"
-            )
+        args, unknown = self.parse_known_args(argv := [_canonical(word) for word in argv])
+        self._refuse_unknown(unknown, "There is no flag")
+        self._warn_of_repeats(argv)
         return args
+
+    def _warn_of_repeats(self, argv: Sequence[str]) -> None:
+        flags = (self._option_string_actions.get(word.partition("=")[0]) for word in argv)
+        for flag, times in Counter(filter(None, flags)).items():
+            if times > 1 and flag.nargs != 0 and not isinstance(flag, Merged):
+                warnings.warn(
+                    f"{flag.option_strings[-1]} is repeated, and only the last counts.",
+                    stacklevel=1,
+                )
+
+    def _refuse_unknown(self, words: Sequence[str], complaint: str) -> None:
+        """Name the first of the words that no argument took."""
+        if words and not words[0].startswith("-"):
+            raise ValueError(
+                f"{words[0].strip()!r} belongs to no flag. A flag starts with two plain hyphens, "
+                "and a value with a space in it needs quotes."
+            )
+        if words:
+            flag = words[0].partition("=")[0]
+            raise ValueError(f"{complaint} {flag}. {sg.suggest(flag, self._option_string_actions)}")
 
 
 class Loaded(NamedTuple):
@@ -88,6 +108,16 @@ class RunParser(Verb):
         return Loaded(agent, env, own.get("eval_env_kwargs"))
 
 
+def path(text: str) -> Path:
+    """A flag's path. No shell expands the `~` in `--out=~/run`, or in a config file."""
+    return Path(os.path.expanduser(text))
+
+
+def quoted(file: Path) -> str:
+    """A path for a command that the user is told to type."""
+    return shlex.quote(file.as_posix())
+
+
 def look_here(*names: object) -> None:
     """Let `module:Name` find a module in the working folder, as a console script would not."""
     if any(":" in str(name) for name in names) and os.getcwd() not in sys.path:
@@ -99,6 +129,7 @@ class Parser(Verb):
 
     Attributes:
         given: After `read`, the keys of the config that came from no preset.
+        in_file: After `read`, what the file of `--config` holds.
     """
 
     def __init__(self, verb: str, description: str | None) -> None:
@@ -138,8 +169,9 @@ class Parser(Verb):
         argv = [_canonical(word) for word in argv]
         leading = next((i for i, word in enumerate(argv) if word.startswith("-")), len(argv))
         plain = [word for word in argv if word not in ("-h", "--help")]
-        path = self.parse_known_args(plain)[0].config
-        config = self._take_flags(read_config(path) if path else {})
+        file = self.parse_known_args(plain)[0].config
+        self.in_file = read_config(path(file)) if file else {}
+        config = self._take_flags(self.in_file)
         if saved:
             earlier = saved(self.parse_known_args(plain)[0])
             config = self._take_flags(earlier) | config
@@ -150,21 +182,18 @@ class Parser(Verb):
         )
         names = self._add_options(algorithm) if algorithm else []
         args, unknown = self.parse_known_args(argv)
-        if algorithm is None or config.get("env") is None:
+        late = [word for word in (args.algorithm, args.env)[leading:] if word is not None]
+        if algorithm is None or config.get("env") is None or late:
             raise ValueError(
                 f"Name an algorithm and an env first, as in `{self.prog} ppo CartPole-v1`."
             )
-        if unknown:
-            flag = unknown[0].partition("=")[0]
-            raise ValueError(
-                f"{algorithm.__name__} has no option {flag}. "
-                f"{sg.suggest(flag, self._option_string_actions)}"
-            )
+        self._refuse_unknown(unknown, f"{algorithm.__name__} has no option")
+        self._warn_of_repeats(argv)
         config |= {
             name: x for name, x in vars(args).items() if name in ("seed", *names) and x is not None
         }
-        if isinstance(config.get("env_kwargs"), str):
-            config["env_kwargs"] = parse_mapping(config["env_kwargs"])
+        if args.no_preset:
+            config.pop("preset", None)
         wanted = not args.no_preset and config.get("preset") is None
         tuned = find_preset(algorithm, id_of(str(config["env"]))) if wanted else None
         self.given = set(config)
@@ -198,10 +227,21 @@ class Parser(Verb):
                 how = {"nargs": "?", "const": True, "metavar": "BOOL"}
             elif isinstance(about.default, tuple) or name.endswith("_arch"):
                 how = {"nargs": "*", "metavar": "X", "action": _Joined}
+            elif name == "env_kwargs":
+                how = {"metavar": "ARGS", "action": Merged}
             text = f"{about.help} {about.choices}Default: {about.default}.".replace("%", "%%")
             group.add_argument(f"--{name.replace('_', '-')}", dest=name, help=text, **how)
             names.append(name)
         return names
+
+
+class Merged(argparse.Action):
+    """Reads an env's arguments. Where the flag is repeated, they add up."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
+        found, earlier = parse_mapping(values, option_string), vars(namespace)[self.dest]
+        earlier = {} if earlier is self.default or found is None else earlier
+        setattr(namespace, self.dest, earlier | (found or {}))
 
 
 class _Joined(argparse.Action):
@@ -213,7 +253,8 @@ class _Joined(argparse.Action):
 
 def _canonical(word: str) -> str:
     """`--N_Envs=4` is `--n-envs=4`; and `-1e-3` is a value, which argparse would not see."""
+    word = word.removesuffix("\r")  # the end of a line, in a script that Windows has saved
     if word.startswith("--"):
         flag, equals, value = word.partition("=")
         return flag.lower().replace("_", "-") + equals + value
-    return f" {word}" if word[:1] == "-" and word[1:2].isdigit() else word
+    return f" {word}" if re.match(r"-(\.?\d|inf$)", word) else word

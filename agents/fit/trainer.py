@@ -15,9 +15,10 @@ from agents.fit.progress import Display
 from agents.fit.signals import Deferred
 from agents.fit.trainee import Slot, Trainee
 from agents.options.files import RUN_KEYS
-from agents.options.option import is_plain
+from agents.options.literals import is_plain, to_json
 from agents.run.loop import MOST_STRETCHES, DivergenceError, Report, Tally
 from agents.store.run_folder import Flagged
+from agents.store.tasks import task_of
 
 _CALL_SECONDS = 0.25
 
@@ -50,7 +51,7 @@ def _hooks(trainee: Trainee, given: Arguments) -> list[Hook]:
         flags = {key: vars(given).get(key) for key in RUN_KEYS}
         flags["eval_episodes"] = given.eval_every and given.eval_episodes
         flags |= given.run_dir.flags if isinstance(given.run_dir, Flagged) else {}
-        flags = {key: x for key, x in flags.items() if x is not None and is_plain(x)}
+        flags = {key: to_json(x) for key, x in flags.items() if x is not None and is_plain(x)}
         hooks.append(Folder(trainee, Path(given.run_dir), given.checkpoint_every, flags))
     if (callback := given.callback) is not None:
         hooks.append(Callback(lambda rows: callback(trainee.holder, trainee.arranged(rows))))

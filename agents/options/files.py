@@ -5,15 +5,16 @@ import os
 import re
 import tomllib
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from agents.options import catalogue
+from agents.options.literals import MAX_DEPTH, from_json, read_mapping, read_value, unique
 from agents.options.option import boolean
 from agents.parts.extras import require
 
-MAX_BYTES, MAX_DEPTH, MAX_VALUES = 2**18, 16, 50_000
+MAX_BYTES, MAX_VALUES = 2**18, 50_000
 # The keys of a run's config that say how it is trained and watched, and not what the agent is.
 RUN_KEYS = (
     "log_every",
@@ -39,7 +40,7 @@ def from_config(config: Mapping[str, Any]) -> Any:
 
 def read_agent(config: Mapping[str, Any]) -> tuple[Any, Any, Any, dict[str, Any]]:
     """A config's algorithm, env and seed, and the keywords for the algorithm."""
-    options = _unique((_canonical(key), value) for key, value in config.items())
+    options = with_option_names(config)
     if lacking := [key for key in ("algorithm", "env") if options.get(key) is None]:
         raise ValueError(f"The config needs {' and '.join(lacking)}.")
     if others := [key for key in RUN_KEYS if options.pop(key, None) is not None]:
@@ -66,32 +67,24 @@ def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
         if len(data) > MAX_BYTES:
             raise ValueError(f"it is larger than the limit of {MAX_BYTES >> 10} KiB")
         found = _checked(reader, data.decode(json.detect_encoding(data)))
-        return _unique((_canonical(key), value) for key, value in found.items())
+        return with_option_names(from_json(found))
+    except UnicodeError:
+        raise ValueError(f"{path} cannot be read: it is not UTF-8 text. Save it so.") from None
     except (OSError, ValueError) as error:
         raise ValueError(f"{path} cannot be read: {str(error).rstrip('.')}.") from None
 
 
 def parse_mapping(text: str, flag: str = "--env-kwargs") -> dict[str, Any] | None:
-    """`{"g": 9.8}` or `g=9.8,name=small` as a dict. A value that is no JSON is text."""
+    """`read_mapping`, with errors that name the flag."""
     try:
-        if text.strip().lower() in ("none", "null"):
-            return None
-        if text.lstrip().startswith("{"):
-            return _checked(_json, text)
-        pairs = [item.split("=", 1) for item in re.split(r"[,\s]+(?=\w+=)", text.strip())]
-        if any(len(pair) < 2 for pair in pairs):
-            raise ValueError("it takes a JSON object, or key=value,key=value")
-        return _unique((key, _scalar(value)) for key, value in pairs)
+        return read_mapping(text)
     except ValueError as error:
         raise ValueError(f"{flag} cannot be read: {error}.") from None
 
 
-def _scalar(text: str) -> Any:
-    word = text.strip().lower()
-    try:
-        return json.loads({"none": "null"}.get(word, word if word in ("true", "false") else text))
-    except (ValueError, RecursionError):
-        return text
+def with_option_names(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The config, with its keys in lower case and with `_` for `-` and for a space."""
+    return unique((re.sub(r"[-\s]", "_", str(k).strip().lower()), x) for k, x in config.items())
 
 
 def _checked(reader: Any, text: str) -> dict[str, Any]:
@@ -108,7 +101,9 @@ def _checked(reader: Any, text: str) -> dict[str, Any]:
     level, seen = [found], 0
     for _ in range(MAX_DEPTH + 1):
         inner = [
-            x.values() if isinstance(x, dict) else x for x in level if isinstance(x, dict | list)
+            x.values() if isinstance(x, dict) else x
+            for x in level
+            if isinstance(x, dict | list | tuple)
         ]
         if (seen := seen + sum(map(len, inner))) > MAX_VALUES:  # YAML's aliases can multiply
             raise ValueError(f"it holds more than the limit of {MAX_VALUES:,} values")
@@ -118,7 +113,7 @@ def _checked(reader: Any, text: str) -> dict[str, Any]:
 
 
 def _json(text: str) -> Any:
-    return json.loads(text, object_pairs_hook=_unique)
+    return json.loads(text, object_pairs_hook=unique)
 
 
 def _yaml(text: str) -> Any:
@@ -126,7 +121,7 @@ def _yaml(text: str) -> Any:
 
     class Loader(yaml.SafeLoader):  # type: ignore[name-defined]
         def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-            _unique((str(key.value), None) for key, _ in node.value)
+            unique((str(key.value), None) for key, _ in node.value)
             return super().construct_mapping(node, deep)
 
         def flatten_mapping(self, node: Any) -> None:
@@ -134,24 +129,15 @@ def _yaml(text: str) -> Any:
             if len(node.value) > MAX_VALUES:
                 raise ValueError(f"it holds more than the limit of {MAX_VALUES:,} values")
 
-    # YAML 1.1 reads 3e-4 as text.
-    Loader.add_implicit_resolver(
-        "tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789")
+    # YAML 1.1 reads 3e-4, None and (10, 300) as text. Python's own `yaml.dump` tags a tuple.
+    typed = re.compile(r"^(?:[-+]?\.?\d[\d_.]*[eE][-+]?\d+|-\.\d+|None|[-+]?inf|\(.*)$")
+    Loader.add_implicit_resolver("!typed", typed, list("-+.0123456789Ni("))
+    Loader.add_constructor("!typed", lambda _, node: read_value(node.value))
+    Loader.add_constructor(
+        "tag:yaml.org,2002:python/tuple",
+        lambda loader, node: tuple(loader.construct_sequence(node, deep=True)),
     )
     try:
         return yaml.load(text, Loader)
     except yaml.YAMLError as error:
         raise ValueError(" ".join(str(error).split())) from None
-
-
-def _canonical(key: object) -> str:
-    return re.sub(r"[-\s]", "_", str(key).strip().lower())
-
-
-def _unique(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in found:
-            raise ValueError(f"the key {key!r} is repeated")
-        found[key] = value
-    return found

@@ -11,12 +11,14 @@ import os
 import re
 import types
 import typing
+import warnings
 from collections.abc import Callable, Collection, Mapping, Sized
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 import symgraph as sg
+from agents.options.literals import from_json, is_plain, read_mapping, read_value, to_json
 from agents.options.porting import PORTING
 from agents.parts import schedules
 
@@ -90,9 +92,19 @@ class Option(NamedTuple):
     def read(self, value: Any) -> Any:
         """`value`, or what it says if it is text, with this option's type and within its range."""
         try:
-            return self._convert(value)
+            return self._convert(from_json(value))
         except (ValueError, OverflowError) as error:
             raise ValueError(f"{self.name}: {error}") from None
+
+    def write(self, value: Any) -> Any:
+        """The JSON value from which `read` gives `value` back. Code raises TypeError."""
+        value = os.fspath(value) if isinstance(value, os.PathLike) else value
+        if isinstance(value, schedules.Schedule) and value.numbers():
+            return str(value)
+        if not is_plain(value):
+            raise TypeError(f"{self.name} is code")
+        declared = (typing.get_origin(self.kinds[0]) or self.kinds[0]) is tuple
+        return to_json(list(value) if declared and isinstance(value, tuple) else value)
 
     def _convert(self, value: Any) -> Any:
         word = value.strip().lower() if isinstance(value, str) else None
@@ -108,8 +120,12 @@ class Option(NamedTuple):
             return self._in_range(whole(value))
         if kind is float:
             return self._float(value)
+        if word is not None and origin in (Mapping, dict):
+            value = read_mapping(value)
+        elif word is not None and (origin is list or (origin is Literal and word[:1] == "{")):
+            value, word = read_value(value), None
         if origin is tuple:
-            items = re.findall(r"[^\s,()\[\]]+", value) if word is not None else value
+            items = value if word is None else _items(value, typing.get_args(kind)[0])
             if isinstance(items, Mapping):
                 raise ValueError(
                     f"it takes a list, not {value!r}. The critic's widths are critic_arch."
@@ -160,6 +176,14 @@ class Option(NamedTuple):
             )
             raise ValueError(f"{value} is out of range; it must be {' and '.join(bounds)}.")
         return value
+
+
+def _items(text: str, kind: Any) -> Any:
+    """Those of `64,64`, `64 64` or `["a", "b"]`, for a tuple of `kind`."""
+    if (typing.get_origin(kind) or kind) in (tuple, list):
+        return read_value(text)
+    found = re.findall(r"""'([^']*)'|"([^"]*)"|([^\s,()\[\]]+)""", text)
+    return ["".join(groups) for groups in found]
 
 
 def describe(config: type[Any], *, fixed: bool = False) -> dict[str, Option]:
@@ -214,6 +238,8 @@ def check_names(config: type, names: Any, owner: str) -> None:
 def whole(value: Any) -> int:
     """An integer from a number, or from text such as `1e6`, `100k` or `1_000_000`."""
     text = str(value).strip().lower()
+    if isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2}\.000", text):
+        warnings.warn(f"{text} is read as {text[:-4]}. Thousands are {text[:-4]}k.", stacklevel=2)
     scale = {"k": 10**3, "m": 10**6}.get(text[-1:], 1)
     try:
         number = decimal.Decimal(text[:-1] if scale > 1 else text) * scale
@@ -244,23 +270,9 @@ def to_plain(config: Any, *, saving: bool = False) -> tuple[dict[str, Any], list
     plain: dict[str, Any] = {}
     code = []
     for name, about in describe(type(config)).items():
-        value = vars(config)[name]
-        value = os.fspath(value) if isinstance(value, os.PathLike) else value
-        if saving and not about.saved:
-            continue
-        if isinstance(value, schedules.Schedule) and value.numbers():
-            plain[name] = str(value)
-        elif is_plain(value):
-            plain[name] = list(value) if isinstance(value, tuple) else value
-        else:
+        try:
+            if about.saved or not saving:
+                plain[name] = about.write(vars(config)[name])
+        except TypeError:
             code.append(name)
     return plain, code
-
-
-def is_plain(value: Any) -> bool:
-    """Whether JSON can hold it."""
-    if isinstance(value, dict):
-        return all(isinstance(key, str) and is_plain(item) for key, item in value.items())
-    if isinstance(value, tuple | list):
-        return all(map(is_plain, value))
-    return value is None or isinstance(value, bool | int | float | str)

@@ -1,10 +1,9 @@
 """Compare runs: learning curves, interquartile means, and the probability of improvement."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from agents.experiments.comparison import compare, save_curves
-from agents.experiments.flags import Verb
+from agents.experiments.flags import Verb, path
 
 
 def main(argv: Sequence[str]) -> None:
@@ -15,11 +14,13 @@ def main(argv: Sequence[str]) -> None:
         "-o",
         "--out",
         metavar="FILE",
-        type=Path,
+        type=path,
         default="compare.png",
         help="the picture; default: compare.png",
     )
-    parser.add_argument("--metric", help="default: episode_return, or else eval_mean")
+    parser.add_argument(
+        "--metric", help="what the picture shows; default: episode_return, or else eval_mean"
+    )
     args = parser.parse(argv)
     found = compare(args.runs)
     print(found, flush=True)

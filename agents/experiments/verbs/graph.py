@@ -1,9 +1,9 @@
 """Draw an agent's graph, or print its summary."""
 
+import warnings
 from collections.abc import Sequence
-from pathlib import Path
 
-from agents.experiments.flags import Parser
+from agents.experiments.flags import Parser, path
 from agents.options.files import RUN_KEYS, from_config
 
 
@@ -14,14 +14,13 @@ def main(argv: Sequence[str]) -> None:
         "-o",
         "--out",
         metavar="FILE",
-        type=Path,
+        type=path,
         help="the SVG file to write; without it, print the summary",
     )
     parser.add_argument(
         "--depth",
         metavar="N",
         type=int,
-        default=1,
         help="scopes from this depth on are closed boxes; default: 1",
     )
     args, config = parser.read(argv)
@@ -29,7 +28,9 @@ def main(argv: Sequence[str]) -> None:
         raise ValueError(f"The drawing is an SVG file, so {args.out} should end in .svg.")
     agent = from_config({key: x for key, x in config.items() if key not in ("steps", *RUN_KEYS)})
     if args.out is None:
+        if args.depth is not None:
+            warnings.warn("--depth has an effect only on a drawing, with -o.", stacklevel=1)
         print(agent.summary())
     else:
-        agent.draw(depth=args.depth).save(args.out)
+        agent.draw(depth=1 if args.depth is None else args.depth).save(args.out)
         print(f"Saved in {args.out}")

@@ -1,7 +1,6 @@
 """Record a saved agent: as a film (.gif), or as demonstrations (.npz)."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -9,14 +8,14 @@ import numpy as np
 
 from agents.envs.resolve import find_spec
 from agents.experiments.film import film
-from agents.experiments.flags import RunParser
+from agents.experiments.flags import RunParser, path
 
 
 def main(argv: Sequence[str]) -> None:
     """Run the verb."""
     parser = RunParser("record", __doc__)
     parser.add_argument(
-        "-o", "--out", metavar="FILE", type=Path, required=True, help=".gif or .npz"
+        "-o", "--out", metavar="FILE", type=path, required=True, help=".gif or .npz"
     )
     parser.add_argument("--episodes", metavar="N", help="default: 1 for a film, else 10")
     parser.add_argument("--seed", metavar="S", default=0, help="default: 0")
