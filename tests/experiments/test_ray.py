@@ -10,7 +10,7 @@ import sys
 import pytest
 
 import agents
-from helpers import same, state
+from helpers import ROOT, same, state
 
 pytestmark = [
     pytest.mark.slow,
@@ -42,25 +42,37 @@ for place, flags in (("here", ""), ("there", "--ray local")):
     assert not main(f"train {common} --seeds 2 --out {place} {flags}".split())
     assert not main(f"tune {common} --trials 2 --seeds 1 --out {place}-study {flags}".split())
 """
+CONNECTED = """
+import ray
+from agents.experiments import cluster
+from agents.experiments.cli import main
+line = "train a2c CartPole-v1 --steps 40 --eval-episodes 1 --no-cache --ray local"
+ray.init("local", num_gpus=1, include_dashboard=False)
+for gpu, expected in ((True, 1), (False, 0)):
+    with cluster.runner("local", gpu=gpu) as run:
+        assert list(run(lambda: len(ray.get_gpu_ids()), [()])) == [(0, expected)]
+assert not main(line.split()) and ray.is_initialized()
+"""
+
+
+def isolated(program, folder, given=None):
+    command = ["unshare", "--map-root-user", "--net", sys.executable, "-c"]
+    if not shutil.which("unshare") or subprocess.run([*command, LOOPBACK]).returncode:
+        pytest.skip("no network namespace can be made")
+    environment = os.environ | {"RAY_USAGE_STATS_ENABLED": "0"} | (given or {})
+    subprocess.run(
+        [*command, LOOPBACK + program], cwd=folder, env=environment, check=True, timeout=900
+    )
+
+
+def test_an_open_connection_is_used_and_left_open_and_a_job_gets_its_gpu(tmp_path):
+    isolated(CONNECTED, tmp_path)
 
 
 def test_results_equal_those_of_a_local_run_and_a_killed_job_is_retried(tmp_path, monkeypatch):
-    isolated = ["unshare", "--map-root-user", "--net", sys.executable, "-c"]
-    if not shutil.which("unshare") or subprocess.run([*isolated, LOOPBACK]).returncode:
-        pytest.skip("no network namespace can be made")
     (tmp_path / "fragile.py").write_text(FRAGILE)
-    given = {
-        "MARKER": str(tmp_path / "killed"),
-        "PYTHONPATH": str(tmp_path),
-        "RAY_USAGE_STATS_ENABLED": "0",
-    }
-    subprocess.run(
-        [*isolated, LOOPBACK + DRIVER],
-        cwd=tmp_path,
-        env=os.environ | given,
-        check=True,
-        timeout=900,
-    )
+    paths = os.pathsep.join([str(tmp_path), str(ROOT)])
+    isolated(DRIVER, tmp_path, {"MARKER": str(tmp_path / "killed"), "PYTHONPATH": paths})
     assert (tmp_path / "killed").exists()
     monkeypatch.syspath_prepend(tmp_path)
     for seed in ("seed-0", "seed-1"):
