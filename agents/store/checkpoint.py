@@ -57,9 +57,12 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
 def check_ours(path: Path) -> None:
     """Refuse to write a manifest over someone else's file."""
     if path.exists() and b'"symgraph_format"' not in _head(path):
-        raise CheckpointError(
-            f"{path} is not symgraph's, and would be overwritten. Save elsewhere."
-        )
+        try:
+            read_manifest(path.parent, path.name)  # an editor may have sorted its keys
+        except CheckpointError:
+            raise CheckpointError(
+                f"{path} is not symgraph's, and would be overwritten. Save elsewhere."
+            ) from None
 
 
 def _write_arrays(path: Path, arrays: dict[str, np.ndarray]) -> None:
@@ -92,6 +95,8 @@ def replace_file(path: Path, content: str | bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, path)
+    except OSError as error:  # it would name the draft, of which the user knows nothing
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from None
     finally:
         draft.unlink(missing_ok=True)
 

@@ -2,15 +2,16 @@
 
 import contextlib
 import csv
-import io
 import json
 import os
 import sys
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from agents.store import checkpoint, group
+from agents.store.metrics_file import Table, as_numbers, column_of, read_table
 
 CONTENTS = ("config.json", "metrics.csv", "checkpoint", "summary.json", "best")
 
@@ -47,34 +48,47 @@ class RunFolder:
         self._config, self._lineage, self._step = config, lineage, step
         self._metrics = self.path / "metrics.csv"
         self._columns = ["step", "episodes", "episode_return", "episode_length"]
+        self._left: tuple[int, int] | None = None  # the stamp of the log, as this run left it
         self._check_owner()
+        check_log(self.path)
 
     def begin(self) -> None:
-        """Write the config, and make the log end where the agent stands."""
+        """Make the log end where the agent stands, and write the config."""
+        self._rewrite([])
         checkpoint.replace_file(
             self.path / "config.json", json.dumps(self._config, indent=2) + "\n"
         )
         (self.path / "summary.json").unlink(missing_ok=True)  # it describes an earlier state
-        self._rewrite([])
 
     def log(self, row: dict[str, float]) -> None:
         """Append a row. It is on disk when this returns."""
-        row = {_as_text(name): value for name, value in row.items()}
+        row = {column_of(name).strip(): value for name, value in row.items()}
         if not set(row) <= set(self._columns):
             self._rewrite(list(row))
+        elif self._stamp() != self._left:  # it was saved again, perhaps in another dialect
+            try:
+                self._rewrite([])
+            except ValueError as error:  # which is no reason to stop the training
+                warnings.warn(f"{error} The run adds its rows below.", stacklevel=2)
         with open(self._metrics, "a", encoding="utf-8", newline="") as file:
             csv.DictWriter(file, self._columns).writerow(row)
-        self._step = int(row["step"])
+        self._step, self._left = int(row["step"]), self._stamp()
 
     def _rewrite(self, more: list[str]) -> None:
-        old = self._metrics.read_bytes().decode() if self._metrics.exists() else ""
-        reader = csv.DictReader(io.StringIO(old[: old.rfind("\n") + 1], newline=""))  # whole lines
-        rows = [row for row in reader if int(row["step"]) <= self._step]
-        self._columns = list(dict.fromkeys([*(reader.fieldnames or ()), *self._columns, *more]))
-        writer = csv.DictWriter(text := io.StringIO(), self._columns)
-        writer.writeheader()
-        writer.writerows(rows)
-        checkpoint.replace_file(self._metrics, text.getvalue())
+        """Write the log anew, up to the agent's step, with any of these columns that it lacks."""
+        old = Table([], [])
+        if self._metrics.exists():
+            old = read_table(self._metrics, written=self._step)
+        added = [x for x in dict.fromkeys([*self._columns, *more]) if x not in old.columns]
+        self._columns = old.columns + added
+        kept = (x for x in old.lines if x.step <= self._step)
+        lines = [x._replace(cells=x.cells + [""] * len(added)) for x in kept]
+        checkpoint.replace_file(self._metrics, Table(self._columns, lines).text())
+        self._left = self._stamp()
+
+    def _stamp(self) -> tuple[int, int] | None:
+        found = self._metrics.stat() if self._metrics.exists() else None
+        return None if found is None else (found.st_size, found.st_mtime_ns)
 
     def _check_owner(self) -> None:
         saved = self.path / "checkpoint"
@@ -101,11 +115,36 @@ def locked(folder: Path) -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def dissolved(root: Path) -> Iterator[None]:
+    """Let the members of any group in `root` go on by themselves.
+
+    If the block fails before one of them has saved, they are a group again.
+    """
+    if not group.names_in(root):
+        yield
+        return
+    with locked(root):
+        joint = (root / group.GROUP).read_bytes()
+        group.dissolve(root)
+        manifests = {path: path.read_bytes() for path in root.rglob(checkpoint.MANIFEST)}
+    try:
+        yield
+    except BaseException:
+        if all(path.read_bytes() == old for path, old in manifests.items()):
+            checkpoint.replace_file(root / group.GROUP, joint)
+        raise
+
+
 def read_metrics(path: Path) -> list[dict[str, float]]:
     """The whole rows of a `metrics.csv`."""
-    text = path.read_bytes().decode()
-    rows = csv.DictReader(io.StringIO(text[: text.rfind("\n") + 1], newline=""))
-    return [{name: float(value) for name, value in row.items() if value} for row in rows]
+    return as_numbers(read_table(path), path)
+
+
+def check_log(folder: Path) -> None:
+    """Refuse to continue a run whose log cannot be read, before anything in it is changed."""
+    if (folder / "metrics.csv").exists():
+        read_table(folder / "metrics.csv")
 
 
 def _acquire(file: Any, folder: Path) -> None:
@@ -120,8 +159,3 @@ def _acquire(file: Any, folder: Path) -> None:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except (BlockingIOError, PermissionError):
         raise FileExistsError(f"Another run is writing to {folder} right now.") from None
-
-
-def _as_text(name: str) -> str:
-    """Keep a spreadsheet from reading a column's name as a formula."""
-    return f"'{name}" if name.startswith(("=", "+", "-", "@", "\t", "\r")) else name

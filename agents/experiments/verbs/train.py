@@ -13,13 +13,13 @@ from typing import Any
 
 from agents.experiments import cluster, runs
 from agents.experiments.comparison import Comparison, interquartile_mean, save_curves
-from agents.experiments.flags import Parser, look_here
+from agents.experiments.flags import Merged, Parser, look_here, path, quoted
 from agents.options.files import RUN_KEYS, from_config, parse_mapping, read_config
 from agents.options.option import count
 from agents.run.history import History
 from agents.run.loop import DivergenceError
-from agents.store import group
-from agents.store.run_folder import holds_run, locked, read_metrics
+from agents.store import checkpoint
+from agents.store.run_folder import check_log, dissolved, holds_run, locked, read_metrics
 
 DEFAULT_STEPS = 100_000
 _COUNTS = ("log_every", "checkpoint_every", "eval_every", "eval_episodes", "patience")
@@ -27,10 +27,10 @@ _COUNTS = ("log_every", "checkpoint_every", "eval_every", "eval_episodes", "pati
 
 def main(argv: Sequence[str]) -> None:
     """Run the verb."""
-    args, config = _parser().read(argv, _saved_config)
+    args, config = (parser := _parser()).read(argv, _saved_config)
     steps = count("--steps", args.steps or config.get("total_steps") or DEFAULT_STEPS)
-    if args.total_steps is None and (args.steps or not config.get("total_steps")):
-        config["total_steps"] = steps
+    if args.total_steps is None and not _sets_both(parser.in_file, steps):
+        config["total_steps"] = steps  # schedules stretch to it
     plan = runs.Plan(
         steps=steps,
         resume=args.resume,
@@ -51,6 +51,10 @@ def main(argv: Sequence[str]) -> None:
     if others or (not args.resume and (any(map(holds_run, folders)) or any(out.glob("seed-*")))):
         advice = "Pass --seeds as it was started with" if others else "Pass --resume to continue it"
         raise FileExistsError(f"{out} holds a run already. {advice}, or choose another --out.")
+    for folder in folders if args.resume else ():
+        _check_resumable(folder, config)
+    if args.ray and args.checkpoint_every:
+        warnings.warn("On Ray, a run's checkpoint comes back only when it ends.", stacklevel=1)
     configs, scores = [config | {"seed": seed} for seed in seeds], []
     try:
         for i, summary in _run_all(configs, plan, folders, out, args.ray):
@@ -58,13 +62,31 @@ def main(argv: Sequence[str]) -> None:
             scores += [summary["eval_mean"]] * bool(summary["eval_episodes"])
     except KeyboardInterrupt:
         again = f" --seeds {len(seeds)}" if args.seeds else ""
-        print(f"Continue with: --out {out}{again} --resume", file=sys.stderr)
+        print(f"Continue with: --out {quoted(out)}{again} --resume", file=sys.stderr)
         raise
     if args.seeds and scores:
         print(f"Interquartile mean of {len(scores)} seeds: {interquartile_mean(scores):.1f}")
     if args.seeds:
         _draw(folders, name, out / "curves.png")
     print(f"Saved in {out}")
+
+
+def _sets_both(config: dict[str, Any], steps: int) -> bool:
+    """Whether these steps are a config file's own, with a total_steps beside them."""
+    both = config.get("total_steps") and config.get("steps")
+    return bool(both) and count("steps", config["steps"]) == steps
+
+
+def _check_resumable(folder: Path, config: dict[str, Any]) -> None:
+    """Refuse a run that cannot go on as it was, before any file of any seed is changed."""
+    check_log(folder)
+    if (saved := checkpoint.find(folder)) is not None:
+        in_code = checkpoint.read_manifest(saved)["options_in_code"]
+        if lacking := [name for name in in_code if config.get(name) is None]:
+            raise ValueError(
+                f"The run in {folder} had {' and '.join(lacking)}, which config.json cannot hold. "
+                "Give that again, or go on in Python with agents.load and fit."
+            )
 
 
 def _run_flags(args: argparse.Namespace) -> dict[str, Any]:
@@ -86,11 +108,13 @@ def _run_all(
     configs: list[dict[str, Any]], plan: runs.Plan, folders: list[Path], out: Path, ray: str | None
 ) -> Iterator[tuple[int, runs.Summary]]:
     """Each run's index and summary, as it ends."""
+    gpu = cluster.wants_gpu(configs[0], ray)
     if folders != [out] or ray is not None:
         if plan.cache:
             runs.use_cache()
         config, seeds = runs.with_env(configs[0], plan), [x["seed"] for x in configs]
-        with contextlib.closing(from_config(config)) as agent:  # bad input shows first
+        here = config | {"device": "cpu"} if gpu else config
+        with contextlib.closing(from_config(here)) as agent:  # bad input shows first
             evaluation = plan.evaluation(agent)
         if ray is None and runs.suits_population(agent, seeds, plan, out):
             summaries, diverged = runs.run_together(config, seeds, plan, out, evaluation)
@@ -98,11 +122,8 @@ def _run_all(
             if diverged:
                 raise DivergenceError(f"Training diverged in {'; '.join(diverged)}.")
             return
-    if group.names_in(out):
-        with locked(out):
-            group.dissolve(out)
     jobs = list(zip(configs, itertools.repeat(plan), folders))
-    with cluster.runner(ray) as run:
+    with cluster.runner(ray, gpu=gpu) as run, dissolved(out):
         if ray is None:
             yield from run(runs.run, jobs)
             return
@@ -123,14 +144,14 @@ def _in_words(summary: runs.Summary, seed: int, env: str) -> str:
     return text + "".join(f", {key} {x:.3g}" for key, x in summary["eval_info"].items())
 
 
-def _draw(folders: Sequence[Path], name: str, path: Path) -> None:
+def _draw(folders: Sequence[Path], name: str, picture: Path) -> None:
     """The seeds' learning curves. The runs are whole without them, so a failure only warns."""
     histories = [History() for _ in folders]
     for history, folder in zip(histories, folders, strict=True):
         history.rows = read_metrics(folder / "metrics.csv")
     try:
-        save_curves(Comparison({}, {name: histories}, ""), None, path)
-        print(f"Saved the curves in {path}")
+        save_curves(Comparison({}, {name: histories}, ""), None, picture)
+        print(f"Saved the curves in {picture}")
     except (ImportError, ValueError) as error:
         warnings.warn(f"There is no figure. {error}", stacklevel=1)
 
@@ -139,7 +160,7 @@ def _parser() -> Parser:
     parser = Parser("train", __doc__)
     add = parser.add_argument
     add("--steps", metavar="N", help="env steps in all; default: the preset's, or 100k")
-    add("--out", metavar="DIR", type=Path, help="the run's folder; default: a new one in runs/")
+    add("--out", metavar="DIR", type=path, help="the run's folder; default: a new one in runs/")
     add("--resume", action="store_true", help="continue the run in --out, or start it")
     add(
         "--seeds",
@@ -158,6 +179,7 @@ def _parser() -> Parser:
     add(
         "--eval-env-kwargs",
         metavar="ARGS",
+        action=Merged,
         help="its arguments; with no --eval-env, over the run's",
     )
     add("--stop-at", metavar="SCORE", type=float, help="stop when one of those reaches it")
@@ -182,10 +204,10 @@ def _saved_config(args: argparse.Namespace) -> dict[str, Any]:
             f"The runs in {args.out} differ in {min(varied)}. Resume each by its own folder, or "
             "all with agents.load and fit."
         )
-    return min(found, key=lambda config: config["seed"], default={})
+    return min(found, key=lambda config: count("seed", config.get("seed", 0), least=0), default={})
 
 
 def _new_folder(name: str) -> Path:
     name = re.sub(r"[^\w.-]", "_", name)
     paths = (Path("runs", f"{name}-{i}" if i > 1 else name) for i in itertools.count(1))
-    return next(path for path in paths if not path.exists())
+    return next(x for x in paths if not x.exists())

@@ -1,0 +1,114 @@
+"""`metrics.csv`, as a run writes it and as editors and spreadsheets save it again."""
+
+import csv
+import io
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+_DECIMAL = re.compile(r"[-+]?\d*([.,])\d+([eE][-+]?\d+)?")
+_STEP = re.compile(r"(?!\d{1,3}\.000$)\d+(\.0*)?|\d(\.\d+)?[eE]\+?\d\d?")  # 1.000 may be a thousand
+_FORMULA = ("=", "+", "-", "@", "\t", "\r")
+
+
+class Line(NamedTuple):
+    """One row: its number in the file, its step, and a cell for each column."""
+
+    number: int
+    step: int
+    cells: list[str]
+
+
+class Table(NamedTuple):
+    """The file's cells as text, with decimal points, and its lines in the order of their steps."""
+
+    columns: list[str]
+    lines: list[Line]
+
+    def text(self) -> str:
+        """The table as a run writes it."""
+        csv.writer(text := io.StringIO()).writerows([self.columns, *(x.cells for x in self.lines)])
+        return text.getvalue()
+
+
+def read_table(path: Path, *, written: int = 0) -> Table:
+    """The table in `path`. ValueError names what keeps it from being read.
+
+    A last line that lacks both its end and some cells was cut short by a kill, and is left out,
+    unless the run is known to have `written` all lines up to its step.
+    """
+    try:
+        return _parse(path.read_bytes().decode("utf-8-sig"), written)
+    except UnicodeError:
+        cause = "it is not UTF-8 text. Save it as CSV in UTF-8"
+    except (ValueError, csv.Error) as error:
+        cause = str(error)
+    raise ValueError(f"{path} cannot be read: {cause}.")
+
+
+def as_numbers(table: Table, path: Path) -> list[dict[str, float]]:
+    """Each line's metrics by name. An empty cell, or one with no name, is left out."""
+    rows: list[dict[str, float]] = []
+    for line in table.lines:
+        rows.append({})
+        for column, cell in zip(table.columns, line.cells, strict=True):
+            try:
+                rows[-1] |= {_metric_of(column): float(cell)} if column and cell else {}
+            except ValueError:
+                raise ValueError(
+                    f"{path} cannot be read: {column} in line {line.number} is {cell!r}, which is "
+                    "no number."
+                ) from None
+    return rows
+
+
+def column_of(metric: str) -> str:
+    """A metric's name, such that a spreadsheet does not take it for a formula."""
+    return f"'{metric}" if metric.startswith(_FORMULA) else metric
+
+
+def _metric_of(column: str) -> str:
+    return column[1:] if column_of(column[1:]) == column else column
+
+
+def _parse(text: str, written: int) -> Table:
+    if not text.strip():
+        return Table([], [])
+    first = text.lstrip().splitlines()[0]
+    if "step" not in first:
+        raise ValueError(
+            f"its first line must name the columns, step among them, not {first[:60]!r}"
+        )
+    # From the first names alone, because the user's own may hold any character.
+    delimiter = csv.Sniffer().sniff(first[:40], ",;\t").delimiter
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    records = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+    (_, columns), *body = [record for record in records if any(record[1])] or records
+    if repeated := [name for name in columns if name and columns.count(name) > 1]:
+        raise ValueError(f"it has two columns named {repeated[0]}")
+    if "step" not in columns:
+        raise ValueError(f"it has no column named step, only {', '.join(columns)}")
+    marks = {x[1]: number for number, cells in body for x in map(_DECIMAL.fullmatch, cells) if x}
+    if len(marks) > 1:
+        raise ValueError(
+            f"line {marks[',']} has a comma in a number, and line {marks['.']} a point. Save it "
+            "with one decimal mark, and none between thousands"
+        )
+    lines = []
+    for number, cells in body:
+        cut = number == reader.line_num and text[-1] not in "\r\n" and len(cells) < len(columns)
+        if cut and not (len(cells) > 1 and _line(number, cells, columns).step <= written):
+            continue
+        lines.append(_line(number, cells, columns))
+    return Table(columns, sorted(lines, key=lambda line: line.step))
+
+
+def _line(number: int, cells: list[str], columns: list[str]) -> Line:
+    if any(cells[len(columns) :]):
+        raise ValueError(f"line {number} has {len(cells)} cells, for {len(columns)} columns")
+    given = (cells + [""] * len(columns))[: len(columns)]
+    cells = [x.replace(",", ".") if _DECIMAL.fullmatch(x) else x for x in given]
+    if not _STEP.fullmatch(cells[at := columns.index("step")]):
+        raise ValueError(f"step in line {number} is {given[at]!r}, and must be plain digits")
+    cells[at] = str(step := round(float(cells[at])))
+    return Line(number, step, cells)
