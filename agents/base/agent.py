@@ -21,7 +21,7 @@ from agents.fit.trainee import Slot, Trainee
 from agents.fit.trainer import train
 from agents.fit.writers import Writer
 from agents.learn.learners import Learner
-from agents.options import catalogue
+from agents.options import catalogue, search
 from agents.options.config import Config as AgentConfig
 from agents.options.option import check_names, count
 from agents.options.porting import PORTING
@@ -330,13 +330,7 @@ class Agent:
     @classmethod
     def sample_parameters(cls, trial: Any) -> dict[str, Any]:
         """Options for an Optuna trial, from `search_space`."""
-        return {
-            name: trial.suggest_float(name, *space, log=True)
-            if isinstance(space, tuple)
-            else trial.suggest_categorical(name, space)
-            for name, space in cls.search_space.items()
-            if name not in cls.Config.fixed
-        }
+        return search.sample(trial, cls.search_space, cls.Config)
 
     def reset(self) -> None:
         """Start over, as if just built and edited."""

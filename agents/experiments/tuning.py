@@ -1,8 +1,10 @@
 """Searching an algorithm's options with Optuna."""
 
 import contextlib
+import functools
 import json
 import os
+import sqlite3
 import sys
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -14,8 +16,8 @@ import numpy as np
 from agents.base.agent import session_of
 from agents.experiments import cluster
 from agents.options import catalogue
-from agents.options.files import from_config
-from agents.options.option import count, to_plain
+from agents.options.files import from_config, with_option_names
+from agents.options.option import check_names, count, describe, to_plain
 from agents.parts.extras import require
 from agents.run.loop import DivergenceError
 from agents.store import checkpoint, snapshot
@@ -72,10 +74,14 @@ def tune(
         count("seeds", seeds),
         count("episodes", episodes),
     )
-    keep = set(config if keep is None else keep)
-    with contextlib.closing(from_config(config)) as agent:
+    config = with_option_names(config)
+    keep = [keep] if isinstance(keep, str) else config if keep is None else keep
+    keep, gpu = set(with_option_names(dict.fromkeys(keep))), cluster.wants_gpu(config, ray)
+    with contextlib.closing(from_config(config | {"device": "cpu"} if gpu else config)) as agent:
         algorithm, first = type(agent), agent.seed
         base = snapshot.run_config(session_of(agent)) | {"env": config["env"]}
+        base |= {"device": "gpu"} if gpu else {}
+        check_names(algorithm.Config, keep - config.keys() - base.keys(), algorithm.__name__)
         if agent.config.total_steps is None or not isinstance(config["env"], str):
             raise ValueError("Tuning needs an env id, and total_steps for the length of a trial.")
         session_of(agent).source.check_playable()
@@ -86,7 +92,9 @@ def tune(
         if not (searched := algorithm.search_space.keys() - keep):
             raise ValueError("Every option of the search space is given, so none is left to tune.")
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    with locked(folder), cluster.runner(ray) as run:
+    kept = {name: base[name] for name in keep & base.keys()}
+    _suggest(algorithm, optuna.create_study().ask(), kept)  # a wrong space shows before any file
+    with cluster.runner(ray, gpu=gpu) as run, locked(folder):
         study = _open(optuna, folder, base | dict.fromkeys(searched, "searched"))
         while (done := len(past := _finished(study))) < trials:
             study.sampler = optuna.samplers.TPESampler(
@@ -95,9 +103,7 @@ def tune(
             batch = [study.ask() for _ in range(min(_BATCH, trials - done))]
             calls = []
             for trial in batch:
-                options = algorithm.sample_parameters(
-                    _Keeping(trial, {k: base[k] for k in keep & base.keys()})
-                )
+                options = _suggest(algorithm, trial, kept)
                 trial.set_user_attr("options", options)
                 seed = (first + trial.number) % _FRESH
                 calls.append(
@@ -123,6 +129,17 @@ def tune(
     return Tuned(best, study.best_value, scores, study)
 
 
+def _suggest(algorithm: Any, trial: Any, kept: dict[str, Any]) -> dict[str, Any]:
+    """A trial's options, as JSON holds them."""
+    options = algorithm.sample_parameters(_Keeping(trial, kept))
+    check_names(algorithm.Config, options, algorithm.__name__)
+    known = describe(algorithm.Config)
+    try:
+        return {name: known[name].write(known[name].read(x)) for name, x in options.items()}
+    except TypeError as error:
+        raise ValueError(f"{error}, which best.json cannot hold. Search it by a name.") from None
+
+
 class _Keeping:
     """A trial that answers with the user's own value for an option that is kept."""
 
@@ -139,9 +156,13 @@ class _Keeping:
 
 
 def _open(optuna: Any, folder: Path, identity: dict[str, Any]) -> Any:
-    url = "sqlite:///" + str(folder.resolve() / "study.db").replace("%", "%25").replace("?", "%3F")
+    # By a function, because in a URL a folder's name may read as an escape or as a template.
+    connect = functools.partial(
+        sqlite3.connect, folder.resolve() / "study.db", check_same_thread=False
+    )
+    storage = optuna.storages.RDBStorage("sqlite:///study.db", {"creator": connect})
     study = optuna.create_study(
-        storage=url, study_name="symgraph", direction="maximize", load_if_exists=True
+        storage=storage, study_name="symgraph", direction="maximize", load_if_exists=True
     )
     saved = study.user_attrs.get("config", identity)
     if changed := [name for name in identity | saved if identity.get(name) != saved.get(name)]:

@@ -2,13 +2,15 @@
 
 import re
 import statistics
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
 from agents.experiments import runs
-from agents.experiments.flags import Parser
+from agents.experiments.flags import Parser, path, quoted
 from agents.experiments.tuning import tune
 from agents.experiments.verbs.train import DEFAULT_STEPS
+from agents.options.files import RUN_KEYS
 
 
 def main(argv: Sequence[str]) -> None:
@@ -19,18 +21,22 @@ def main(argv: Sequence[str]) -> None:
     add("--trials", metavar="N", default=20, help="trials in all; default: 20")
     add("--seeds", metavar="N", default=3, help="fresh seeds for the winner; default: 3")
     add("--eval-episodes", metavar="N", default=10, help="default: 10")
-    add("--out", metavar="DIR", type=Path, help="the study's folder; one that exists is resumed")
+    add("--out", metavar="DIR", type=path, help="the study's folder; one that exists is resumed")
     add("--ray", metavar="ADDRESS", help="run on this Ray cluster; local starts one")
     add("--no-cache", action="store_true", help="keep no compiled programs in the cache folder")
     args, config = parser.read(argv)
+    if args.steps and args.total_steps:
+        warnings.warn("--steps is a trial's length, so --total-steps has no effect.", stacklevel=1)
+    if idle := [key for key in RUN_KEYS if config.pop(key, None) is not None]:
+        warnings.warn(f"A search takes no {', '.join(idle)}; that is for train.", stacklevel=1)
     config["total_steps"] = args.steps or config.get("total_steps") or DEFAULT_STEPS
     name = re.sub(r"[^\w.-]", "_", f"tune-{str(config['algorithm']).lower()}-{config['env']}")
     out = args.out or Path("runs", name)
     if not args.no_cache:
         runs.use_cache()
     how = {"trials": args.trials, "seeds": args.seeds, "episodes": args.eval_episodes}
-    found = tune(config, out, keep=parser.given, ray=args.ray, progress=True, **how)
+    found = tune(config, out, keep=parser.given & config.keys(), ray=args.ray, progress=True, **how)
     each = ", ".join(f"{score:.1f}" for score in found.scores)
     print(f"The best trial scored {found.trial_score:.1f}.")
     print(f"On fresh seeds it scores {statistics.mean(found.scores):.1f} ({each}).")
-    print(f"Train it with: symgraph train --config {out / 'best.json'}")
+    print(f"Train it with: symgraph train --config {quoted(out / 'best.json')}")
