@@ -24,6 +24,7 @@ from agents.parts.schedules import Schedule
 from agents.run.evaluation import Evaluation
 from agents.run.history import History
 from agents.run.member import Member
+from agents.run.session import Session
 from agents.store.checkpoint import CheckpointError
 from agents.store.group import Saved
 from agents.store.recipe import building, recipe
@@ -188,6 +189,11 @@ class _Members(Trainee):
 
     def about(self) -> dict[str, Any]:
         return {"kind": "Population"}
+
+
+def shared_session(population: Population[Any]) -> Session:
+    """What runs all members, for the library's other modules."""
+    return population._session
 
 
 def folder_names(seeds: Iterable[int]) -> list[str]:

@@ -6,24 +6,26 @@ import itertools
 import json
 import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from agents.base.agent import Agent
-from agents.base.population import Population
+from agents.base.agent import Agent, session_of
+from agents.base.population import Population, shared_session
 from agents.base.team import Team
-from agents.options.files import RUN_KEYS
+from agents.options.files import RUN_KEYS, read_config
+from agents.options.literals import to_json
 from agents.parts.extras import require
 from agents.run.history import History
 from agents.store.group import names_in
 from agents.store.group import read as read_group
 from agents.store.run_folder import read_metrics
+from agents.store.tasks import Task, task_of, tasks_in
 
-_RESAMPLES = 2000
+_RESAMPLES, _EPISODES = 2000, 100
 # Runs that differ in these alone are repeats of one another.
 _ASIDE = dict.fromkeys({"seed", *RUN_KEYS} - {"eval_env", "eval_env_kwargs", "stop_at", "patience"})
 
@@ -40,6 +42,8 @@ class _Run(NamedTuple):
     history: History
     score: float | None
     config: dict[str, Any]
+    scored_on: Task | None = None
+    played: bool = False  # whether `compare` has evaluated it
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,6 +78,8 @@ class Comparison:
         ax = ax or pyplot.subplots(figsize=(7, 4), layout="constrained")[1]
         lines, labels = [], []
         for name, histories in self.histories.items():
+            if mixed := in_words(x.task for x in histories):
+                warnings.warn(f"The curve of {name} pools runs on {mixed}.", stacklevel=2)
             known = [(h["step"], h[metric], np.isfinite(h[metric])) for h in histories]
             curves = [(step[good], x[good]) for step, x, good in known if good.any()]
             if not curves:
@@ -115,8 +121,11 @@ class Comparison:
         return "\n".join(lines)
 
 
-def compare(runs: Any, *, episodes: int = 100) -> Comparison:
-    """Compare groups of runs on one env.
+def compare(runs: Any, *, episodes: int = _EPISODES) -> Comparison:
+    """Compare groups of runs on one task.
+
+    Returns on different tasks have different scales. So a group that mixes envs, or the arguments
+    of one, is refused, and so are groups on different envs.
 
     Args:
         runs: A dict from a name to a group: a Population, a folder, or a list of agents, histories
@@ -131,16 +140,18 @@ def compare(runs: Any, *, episodes: int = 100) -> Comparison:
     every = [run for group in groups.values() for run in group]
     if not groups or not all(groups.values()):
         raise ValueError("There is nothing to compare: each group needs at least one run.")
-    if (
-        len(envs := {x.config.get("eval_env") or x.config.get("env") or "" for x in every} - {""})
-        > 1
-    ):
-        raise ValueError(f"Scores on different envs cannot be compared: {', '.join(sorted(envs))}.")
-    if len(setups := {_setup(x.config) for x in every if x.config}) > 1:
-        warnings.warn(
-            f"The scores are from envs with {' and '.join(sorted(setups))}.", stacklevel=2
-        )
     evaluated = all(run.score is not None for run in every)
+    if episodes != _EPISODES and not (evaluated and any(run.played for run in every)):
+        warnings.warn(
+            "episodes has no effect, because these scores are read from the runs' records.",
+            stacklevel=2,
+        )
+    _check_tasks(
+        {
+            name: [run.scored_on if evaluated else run.history.task for run in group]
+            for name, group in groups.items()
+        }
+    )
     scores = {
         name: np.array(
             [run.score if evaluated else _last_returns(run.history, name) for run in group]
@@ -170,7 +181,7 @@ def save_curves(found: Comparison, metric: str | None, path: Path) -> None:
         found.plot(metric, ax=figure.subplots())
     except KeyError as error:
         raise ValueError(error.args[0]) from None
-    figure.savefig(path, dpi=120)
+    figure.savefig(path, dpi=120, format=path.suffix.removeprefix(".") or "png")
 
 
 def interquartile_mean(scores: Any) -> Any:
@@ -186,12 +197,29 @@ def _bootstrap(statistic: Callable[..., Any], *samples: np.ndarray) -> Interval:
     return Interval(float(statistic(*samples)), *np.percentile(resampled, [2.5, 97.5]).tolist())
 
 
-def _setup(config: dict[str, Any]) -> str:
-    """The arguments of the env that a run was scored on."""
-    own = dict(config.get("env_kwargs") or {})
-    own |= {x: config[x] for x in ["max_episode_steps"] if config.get(x)}
-    kwargs = ({} if config.get("eval_env") else own) | (config.get("eval_env_kwargs") or {})
-    return json.dumps(kwargs, sort_keys=True)
+def in_words(tasks: Iterable[Task | None]) -> str:
+    """How these tasks differ; nothing if all that are known are the same."""
+    known = [task for task in tasks if task is not None]
+    if all(task == known[0] for task in known):
+        return ""
+    if len(names := sorted({task.name for task in known})) > 1:
+        return " and ".join(names)
+    setups = sorted({json.dumps(task.arguments, sort_keys=True) for task in known})
+    return f"{names[0]} with {' and '.join(setups)}"
+
+
+def _check_tasks(groups: dict[str, list[Task | None]]) -> None:
+    for name, tasks in groups.items():
+        if mixed := in_words(tasks):
+            raise ValueError(
+                f"Scores on different envs cannot be pooled, and the group {name} has runs on "
+                f"{mixed}. Compare the runs of each env by themselves."
+            )
+    every = [task for tasks in groups.values() for task in tasks if task is not None]
+    if len(ids := {task.name for task in every if task.is_registered}) > 1:
+        raise ValueError(f"Scores on different envs cannot be compared: {', '.join(sorted(ids))}.")
+    if mixed := in_words(every):
+        warnings.warn(f"The groups' scores are from different envs: {mixed}.", stacklevel=3)
 
 
 def _last_returns(history: History, name: str) -> float:
@@ -205,9 +233,11 @@ def _last_returns(history: History, name: str) -> float:
 def _runs(group: Any, episodes: int) -> list[_Run]:
     if isinstance(group, Population):
         pairs = zip(group.histories, group.evaluate(episodes), strict=True)
-        return [_Run(history, score.mean, {}) for history, score in pairs]
+        task = task_of(shared_session(group).source)
+        return [_Run(history, score.mean, {}, task, played=True) for history, score in pairs]
     if isinstance(group, Agent):
-        return [_Run(group.history, group.evaluate(episodes).mean, {})]
+        task = task_of(session_of(group).source)
+        return [_Run(group.history, group.evaluate(episodes).mean, {}, task, played=True)]
     if isinstance(group, Team):
         raise ValueError("A Team's actors are no seeds. Compare their histories.")
     if isinstance(group, History):
@@ -224,21 +254,21 @@ def _runs(group: Any, episodes: int) -> list[_Run]:
 
 def _read(folder: Path) -> _Run:
     history, summary = History(), folder / "summary.json"
+    history.rows, config = read_metrics(folder / "metrics.csv"), read_config(folder / "config.json")
     try:
-        history.rows = read_metrics(folder / "metrics.csv")
         score = json.loads(summary.read_bytes())["eval_mean"] if summary.exists() else None
-        config = dict(json.loads((folder / "config.json").read_bytes()))
-        return _Run(history, None if score is None else float(score), config)
-    except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
+        history.task, scored_on = tasks_in(folder, config)
+        return _Run(history, None if score is None else float(score), config, scored_on)
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise ValueError(f"The run in {folder} cannot be read: {error!r}") from None
 
 
 def _by_config(folders: Any) -> dict[str, list[_Run]]:
     """Groups of runs that differ in their seeds alone, named after their first folders."""
     groups: dict[Any, tuple[str, list[_Run]]] = {}
-    for folder in dict.fromkeys(map(Path, folders)):
+    for folder in dict.fromkeys(map(_as_folder, folders)):
         single, runs = (folder / "metrics.csv").is_file(), _runs(folder, 0)
-        keys = [json.dumps(run.config | _ASIDE, sort_keys=True) for run in runs]
+        keys = [json.dumps(to_json(run.config | _ASIDE), sort_keys=True) for run in runs]
         first = runs[0].config
         varied = [x for x in first if any(run.config.get(x) != first[x] for run in runs)]
         varied = [x for x in varied if x not in _ASIDE]
@@ -251,3 +281,9 @@ def _by_config(folders: Any) -> dict[str, list[_Run]]:
     for name, runs in groups.values():
         named[f"{name} #{len(named) + 1}" if name in named else name] = runs
     return named
+
+
+def _as_folder(item: Any) -> Path:
+    if not isinstance(item, str | os.PathLike):
+        raise ValueError("Only folders can go unnamed. Pass a dict, such as {'ppo': [agent, ...]}.")
+    return Path(item)

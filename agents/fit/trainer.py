@@ -31,6 +31,8 @@ def train(trainee: Trainee, given: Arguments) -> None:
     goal.settle_schedules(trainee)
     with Deferred(saving=given.run_dir is not None) as signals, contextlib.ExitStack() as stack:
         trainee.loop()  # whatever is wrong with the agent shows before a folder is made
+        for slot in trainee.slots:
+            slot.record.history.task = task_of(slot.session.source)
         for hook in hooks:
             hook.open(stack)
         for hook in hooks:

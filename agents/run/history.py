@@ -19,6 +19,7 @@ class History:
 
     def __init__(self) -> None:
         self.rows: list[dict[str, float]] = []
+        self.task: Any = None  # the env that the episodes were played on, for `compare`
 
     @property
     def columns(self) -> list[str]:

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
-from agents.experiments.comparison import interquartile_mean
-from agents.experiments.flags import RunParser
-from agents.options.files import parse_mapping
+from agents.base.agent import session_of
+from agents.envs.resolve import resolve_other
+from agents.experiments.comparison import in_words, interquartile_mean
+from agents.experiments.flags import Merged, RunParser
+from agents.store.tasks import task_of
 
 
 def main(argv: Sequence[str]) -> None:
@@ -13,17 +15,22 @@ def main(argv: Sequence[str]) -> None:
     parser.add_argument("--episodes", metavar="N", default=100, help="default: 100")
     parser.add_argument("--seed", metavar="S", default=0, help="default: 0")
     parser.add_argument("--stochastic", action="store_true", help="act as in training")
-    parser.add_argument("--env-kwargs", metavar="ARGS", help="for gymnasium.make, over the run's")
+    parser.add_argument(
+        "--env-kwargs", metavar="ARGS", action=Merged, help="for gymnasium.make, over the run's"
+    )
     args, folders = parser.read(argv)
-    given, means = args.env_kwargs and parse_mapping(args.env_kwargs), []
+    means, tasks = [], []
     for name, folder in folders.items():
         agent, env, kwargs = parser.load(args, folder)
-        kwargs = (kwargs or {}) | (given or {})
+        kwargs = (kwargs or {}) | (args.env_kwargs or {})
         how = {"seed": args.seed, "deterministic": not args.stochastic}
         how |= ({"env": env} if env else {}) | ({"env_kwargs": kwargs} if kwargs else {})
         score = agent.evaluate(args.episodes, **how)
         means.append(score.mean)
+        tasks.append(task_of(resolve_other(session_of(agent).source, env, kwargs)))
         title = ", ".join(filter(None, (type(agent).__name__, name and f"{name},")))
         print(f"{title} after {agent.steps:,} steps: {score}", flush=True)
-    if len(means) > 1:
+    if mixed := in_words(tasks):
+        print(f"There is no mean, because the runs are on {mixed}.")
+    elif len(means) > 1:
         print(f"Interquartile mean of {len(means)} seeds: {interquartile_mean(means):.1f}")
