@@ -2,11 +2,13 @@
 
 import contextlib
 import os
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 
 from agents.base.agent import Agent, session_of
+from agents.options.option import count
 from agents.parts.extras import require
 from agents.run.evaluation import Evaluation
 
@@ -28,15 +30,17 @@ def film(
     `env` must have `render_mode="rgb_array"`; by default it is made from the agent's id. Frames
     are skipped to keep to 25 a second and to 600 in all, and are shrunk to `width` pixels.
     """
-    source = session_of(agent).source
+    if isinstance(path, str | os.PathLike) and Path(path).suffix.lower() not in ("", ".gif"):
+        raise ValueError(
+            f"A film is a GIF, so {os.fspath(path)} must end in .gif. For a video, wrap the env in "
+            "gymnasium.wrappers.RecordVideo and pass it to evaluate."
+        )
+    source, width = session_of(agent).source, count("width", width)
     with contextlib.ExitStack() as stack:
         if env is None and source.id is None:
             raise ValueError("This agent's env has no id. Pass env=, with render_mode='rgb_array'.")
         if env is None:
-            options: dict[str, Any] = {
-                "max_episode_steps": source.limit,
-                **(agent.config.env_kwargs or {}),
-            }
+            options = {**source.kwargs, "max_episode_steps": source.limit or -1}
             options["render_mode"] = "rgb_array"
             env = stack.enter_context(gym.make(str(source.id), **options))
         if env.render_mode != "rgb_array":

@@ -12,7 +12,7 @@ from scipy import stats
 
 import agents
 from agents.experiments import tuning
-from helpers import SMALL
+from helpers import SMALL, small
 
 TINY = "--net-arch 8 --eval-episodes 2"
 
@@ -113,3 +113,9 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "optuna", None)
     with pytest.raises(ImportError, match=r"\.\[tune\]"):
         agents.tune({}, "nowhere")
+
+
+def test_a_film_is_no_gif_under_another_name(tmp_path):
+    with pytest.raises(ValueError, match=r"must end in \.gif.*RecordVideo"):
+        agents.film(small("A2C"), tmp_path / "x.mp4")
+    assert not any(tmp_path.iterdir())
