@@ -9,6 +9,7 @@ _QUICK = "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes
 _QUICK += " --xla_cpu_use_fusion_emitters=false" * version("jaxlib").startswith("0.10.")
 os.environ.setdefault("XLA_FLAGS", _QUICK)
 os.environ.setdefault("MPLBACKEND", "agg")
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 
 import hypothesis

@@ -412,6 +412,14 @@ def overrides(agent: Agent, *methods: str) -> bool:
     return any(getattr(type(agent), name) is not getattr(Agent, name) for name in methods)
 
 
+def second_handle(agent: Agent) -> Agent:
+    """The same agent with a memory of its own, so that its `act` disturbs no episode under way."""
+    twin = object.__new__(type(agent))
+    vars(twin).update(vars(agent))
+    twin._open(agent._session)
+    return twin
+
+
 def member_of(agent: Agent, index: int, memo: dict[int, Any]) -> Any:
     """A copy of `agent` that is one member of its Session, by itself."""
     twin = copy.copy(agent)

@@ -1,19 +1,29 @@
 """A deterministic policy as a file that runs without symgraph."""
 
 import os
+import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import jax
 
 import symgraph as sg
 import symgraph.tensor as T
 from agents.base.agent import Agent, session_of
+from agents.experiments import export_check
 from agents.parts.extras import require
 from agents.store.checkpoint import replace_file
 
 Named = dict[str, T.Tensor]
+
+
+class Exported(NamedTuple):
+    """A policy's file, checked and not yet written, and the names of its inputs and outputs."""
+
+    content: bytes
+    inputs: list[str]
+    outputs: list[str]
 
 
 def export(
@@ -27,19 +37,44 @@ def export(
     It takes raw observations at any batch size, and gives actions that are ready for the env. Each
     memory that it reads is a further input and output, and starts an episode as zeros. `format`
     is by default "stablehlo" for a path that ends so, and else "onnx". It needs the `export` extra.
+
+    The file is first run beside `agent.act`. If they differ, ValueError is raised and nothing is
+    written.
     """
-    format = format or ("stablehlo" if Path(path).suffix.lower() == ".stablehlo" else "onnx")
-    if format not in ("onnx", "stablehlo"):
+    found = prepare(agent, format_of(Path(path), format))
+    replace_file(Path(path), found.content)
+    return found.inputs, found.outputs
+
+
+def format_of(path: Path, format: str | None) -> str:
+    """The format that was asked for, or else the one that the path's ending names."""
+    if format and format not in _FORMATS:
         raise ValueError(f"format must be 'onnx' or 'stablehlo', not {format!r}.")
-    with sg.Graph():
+    ending = path.suffix.lower().removeprefix(".")
+    if not format and ending and ending not in _FORMATS:
+        warnings.warn(f"{path} will hold ONNX. The formats are .onnx and .stablehlo.", stacklevel=3)
+    return format or (ending if ending in _FORMATS else "onnx")
+
+
+def prepare(agent: Agent, format: str) -> Exported:
+    """Convert the policy, and check the result against `act`."""
+    if not isinstance(agent, Agent):
+        raise ValueError("export takes one agent, such as population[0] or team['player_0'].")
+    write, start = _FORMATS[format]
+    # By default a GPU multiplies with three digits, which would hide a fault or fake one.
+    with sg.Graph(), jax.default_matmul_precision("highest"):
         inputs, outputs = _policy(agent)
-        write = _onnx if format == "onnx" else _stablehlo
         try:
             content = write(inputs, outputs)
-        except NotImplementedError:
-            raise ValueError(_culprit(write, inputs, outputs, format)) from None
-    replace_file(Path(path), content)
-    return list(inputs), list(outputs)
+        except ImportError:
+            raise
+        except Exception as error:  # tracing at an open batch size fails in many ways
+            raise ValueError(_culprit(write, inputs, outputs, format)) from error
+        if fault := export_check.difference(agent, lambda: start(content), inputs, outputs):
+            draws = sg.function(*inputs.values(), outputs=tuple(outputs.values())).writes
+            cause = " The policy draws at random, which a file cannot do." * bool(draws)
+            raise ValueError(f"The {format} export is refused: {fault}.{cause}")
+    return Exported(content, list(inputs), list(outputs))
 
 
 def _policy(agent: Agent) -> tuple[Named, Named]:
@@ -89,17 +124,24 @@ def _stablehlo(inputs: Named, outputs: Named) -> bytes:
     return bytes(exporter(*shapes).serialize())
 
 
+_FORMATS = {
+    "onnx": (_onnx, export_check.start_onnx),
+    "stablehlo": (_stablehlo, export_check.start_stablehlo),
+}
+
+
 def _culprit(write: Callable[..., bytes], inputs: Named, outputs: Named, format: str) -> str:
     """Find the first node that cannot be written."""
     for node in sg.ancestors(list(outputs.values())):
         if node.op is not None and node.shape[:1] == (None,):
             try:
                 write(inputs, {"output": node})
-            except NotImplementedError as error:
-                return (
-                    f"The op {node.op.name}, used at {node.origin}, "
-                    f"has no form in {format}: {error}"
-                )
             except sg.GraphError:  # inside a loop's body
                 continue
+            except Exception as error:
+                reason = str(error).partition("\n")[0]
+                return (
+                    f"The op {node.op.name}, used at {node.origin}, "
+                    f"has no form in {format}: {reason}"
+                )
     return f"The policy has no form in {format}."

@@ -1,10 +1,10 @@
 """Export a saved agent's deterministic policy."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
-from agents.experiments.flags import RunParser
-from agents.experiments.policy_export import export
+from agents.experiments.flags import RunParser, path
+from agents.experiments.policy_export import format_of, prepare
+from agents.store.checkpoint import replace_file
 
 
 def main(argv: Sequence[str]) -> None:
@@ -20,8 +20,11 @@ def main(argv: Sequence[str]) -> None:
         help="default: by FILE's ending, else onnx",
     )
     args, folders = parser.read(argv, plays=False)
-    given = Path(args.out or f"policy.{args.format or 'onnx'}")
-    for name, folder in folders.items():
+    given = path(args.out or f"policy.{args.format or 'onnx'}")
+    format = format_of(given, args.format)
+    # All are checked first, so that a refusal leaves no mixture of old and new files.
+    found = {name: prepare(parser.load(args, x).agent, format) for name, x in folders.items()}
+    for name, (content, inputs, outputs) in found.items():
         out = given.with_stem(f"{given.stem}-{name}") if name else given
-        inputs, outputs = export(parser.load(args, folder).agent, out, format=args.format)
+        replace_file(out, content)
         print(f"Saved in {out}: {', '.join(inputs)} -> {', '.join(outputs)}")
