@@ -7,7 +7,7 @@ from pathlib import Path
 FOLDER = Path(__file__).parent / ".peers"
 # Two environments, because rejax 0.1.3 fails with gymnax 1.x.
 PACKAGES = {
-    "sb3": ["torch==2.13.0", "stable-baselines3==2.9.2", "sbx-rl==0.28.0"],
+    "sb3": ["torch==2.13.0", "stable-baselines3==2.9.2", "sb3-contrib==2.9.2", "sbx-rl==0.28.0"],
     "rejax": ["rejax==0.1.3", "gymnax<1"],
 }
 
@@ -18,8 +18,9 @@ def python_for(library: str) -> str:
     if name not in PACKAGES:
         return sys.executable
     python, done = FOLDER / name / "bin" / "python", FOLDER / name / "installed"
-    if not done.exists():
+    wanted = " ".join(PACKAGES[name])
+    if not done.exists() or done.read_text() != wanted:
         subprocess.run([sys.executable, "-m", "venv", FOLDER / name], check=True)
         subprocess.run([python, "-m", "pip", "install", "--quiet", *PACKAGES[name]], check=True)
-        done.touch()
+        done.write_text(wanted)
     return str(python)
