@@ -1,4 +1,4 @@
-"""A2C with a head for the second moment of the return (after Sobel 1982)."""
+"""A2C with a network for the second moment of the return (after Sobel 1982)."""
 
 import symgraph as sg
 import symgraph.tensor as T
@@ -14,19 +14,26 @@ class MomentA2C(A2C):
 
     def declare(self, g: Declaration) -> None:
         super().declare(g)
-        # M is V² and a head, with an optimizer of its own, because its errors dwarf the others.
-        value, features = T.stop_gradient(g["value"]), T.stop_gradient(g["critic_features"])
+        # The critic's features need not tell apart states of equal value, hence a network as well.
         with sg.Scope("moment"):
-            g["moment"] = value**2 + nn.layers.Dense(features, 1, W=nn.initializers.zeros)[:, 0]
-        g["variance"] = T.maximum(g["moment"] - value**2, 0)
+            features = T.stop_gradient(g["critic_features"])
+            head = nn.layers.Dense(features, 1, W=nn.initializers.zeros)[:, 0]
+        network = self.make_critic(g, name="variance").q_values
+        value, gamma = T.stop_gradient(g["value"]), g.option("gamma")
+        g["moment"] = value**2 + head + T.Variable(0.0, "variance_gain") * network
+        excess = g["moment"] - value**2
+        g["variance"] = T.maximum(excess, 0)
 
-        # G − r is γ (1 − d) times the next return, so this is r² + 2γ(1 − d) r G′.
-        first = g["reward"] ** 2 + 2 * g["reward"] * (g["returns"] - g["reward"])
-        rows = first, g.next(g["moment"]), g["terminated"], g["truncated"]
-        how = {"gamma": g.option("gamma") ** 2, "trace": g.option("gae_lambda")}
-        g["moment_target"] = g.fixed(g.over_time(parts.lambda_returns, *rows, **how))
-        g["moment_loss"] = g.mean((g["moment_target"] - g["moment"]) ** 2)
-        g.minimize(g["moment_loss"], name="moment", optimizer=g.optimizer())
+        # The target is taken around V. Around 0, an error e in V would put 2Ve into the variance.
+        delta = parts.td_target(g["reward"], g.next(value), g["terminated"], gamma) - value
+        first = delta**2 + 2 * delta * (g["returns"] - value - delta)
+        rows = first, g.next(excess), g["terminated"], g["truncated"]
+        how = {"gamma": gamma**2, "trace": g.option("gae_lambda")}
+        g["moment_target"] = g.fixed(value**2 + g.over_time(parts.lambda_returns, *rows, **how))
+        g["moment_loss"] = g.mean((g["moment_target"] - g["old_value"] ** 2 - excess) ** 2)
+        # An optimizer of its own, because its errors dwarf the others.
+        others = g["value"], g["log_prob"]
+        g.minimize(g["moment_loss"], name="moment", frozen=others, optimizer=g.optimizer())
         g.watch("moment_loss")
         g.watch("variance")
 

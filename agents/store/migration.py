@@ -1,4 +1,4 @@
-"""Checkpoints of format 1, as format 2 has them. Only here does a path's prefix mean anything."""
+"""Older checkpoints, as today's agents need them. Only here does a path's text mean anything."""
 
 import warnings
 from typing import Any
@@ -45,6 +45,14 @@ def migrate(manifest: dict[str, Any], arrays: dict[str, np.ndarray], state: Stat
     for path in lacking:
         if (rest := _in_optimizer(path)) and rest in moved:
             arrays[path] = arrays.pop(moved.pop(rest))
+
+
+def added_since(arrays: dict[str, np.ndarray], state: State) -> list[str]:
+    """The paths of what its algorithm has gained since it was saved. They start as when built."""
+    # MomentA2C's variance network, whose output starts at 0. A subclass has it too.
+    if "/variance_gain" not in state.saved or "/variance_gain" in arrays:
+        return []
+    return [path for path in state.saved if path not in arrays and "variance" in path]
 
 
 def _in_optimizer(path: str) -> str | None:

@@ -20,7 +20,7 @@ from agents.run.session import Session
 from agents.store import checkpoint
 from agents.store.checkpoint import CheckpointError
 from agents.store.group import Saved
-from agents.store.migration import migrate
+from agents.store.migration import added_since, migrate
 
 _MEANING = ("activation", "distribution")  # these change what weights mean, and not their shapes
 _RECORD = ("episodes", "seconds", "best", "best_on", "stale", "lineage")
@@ -148,6 +148,7 @@ def _values(session: Session, saved: Saved) -> Values:
     _check(session, manifest)
     arrays = checkpoint.read_arrays(saved.folder, manifest)
     migrate(manifest, arrays, state)
+    added = added_since(arrays, state)
     replay, fresh = state.paths(Lifetime.REPLAY), []
     if source.recording is not None and not _same_data(session, manifest):
         fresh = [*replay, *manifest["replay"]]  # it learns from its own Dataset
@@ -160,7 +161,7 @@ def _values(session: Session, saved: Saved) -> Values:
     try:
         same_envs = manifest["env"]["name"] == source.name
         values = state.from_arrays(
-            arrays, running=manifest["running"], fresh=fresh, same_envs=same_envs
+            arrays, running=manifest["running"], fresh=[*fresh, *added], same_envs=same_envs
         )
     except ValueError as error:
         raise CheckpointError(str(error)) from None

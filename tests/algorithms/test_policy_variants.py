@@ -14,7 +14,7 @@ from scipy.special import softmax
 
 import agents
 import symgraph.tensor as T
-from helpers import assign, fit, random_batch, same, small, weights
+from helpers import ROOT, assign, fit, random_batch, same, small, weights
 from worlds import LOOPS, UNIT, Table, bandit, clock
 
 
@@ -88,25 +88,56 @@ def test_trpo_stands_still_with_no_advantage():
     assert trpo_step(trpo(), [0, 0], start=(0.3, 0))[1]
 
 
-def test_the_second_moment_target_is_that_of_the_n_step_return():
-    agent = small("MomentA2C", gamma=0.5, n_steps=2)
+@pytest.mark.parametrize("trace", [1, 0.25])
+def test_the_second_moment_target_is_that_of_the_n_step_returns_around_v(trace):
+    agent = small("MomentA2C", gamma=0.5, n_steps=2, gae_lambda=trace)
     assign(agent, {"/critic/head/W": 0, "/critic/head/b": 4, "/moment/Dense/b": 9})
     no = [False, False]
-    batch = random_batch(agent, 2, reward=[1, 2], terminated=no, truncated=no)
-    assert_allclose(agent.read("moment_target", batch), [3**2 + 9 / 16, 4**2 + 9 / 4])
+    batch = random_batch(agent, 2, reward=[0, 6], terminated=no, truncated=no)
+    # V is 4, with a variance of 9. From the first row, one step returns 2 and two steps 4.
+    first = (1 - trace) * ((2 - 4) ** 2 + 9 / 4) + trace * ((4 - 4) ** 2 + 9 / 16)
+    assert_allclose(agent.read("moment_target", batch) - 4**2, [first, (8 - 4) ** 2 + 9 / 4])
     batch = random_batch(agent, 4000)
     baseline = agent.read("baseline", batch)
     assert (baseline.mean(), baseline.std()) == pytest.approx((4, 3), abs=0.15)
 
 
-def test_the_second_moment_finds_the_variance_of_rewards():
-    def step(key, state, action):
-        return state, state, 1 + 2 * jax.random.normal(key), True
+@pytest.mark.parametrize(
+    ("means", "options"),
+    [
+        ((5, 5, 10), {}),  # V is 10 in each state, so the critic need not tell them apart
+        pytest.param((1, 10, 30), {"gae_lambda": 0.5}, marks=pytest.mark.slow),
+        pytest.param(
+            (5, 5, 10), {"recurrent": "gru", "recurrent_size": 32}, marks=pytest.mark.slow
+        ),
+    ],
+)
+def test_the_second_moment_finds_each_states_variance(means, options):
+    """Rewards have σ of ½, 1 and 2. At γ ½, returns have variances of ¼ + 2/4, 1 + 4/4 and 4."""
 
-    env = dataclasses.replace(bandit(0, 0).compiled(), step=step)
-    agent = small("MomentA2C", env, n_envs=64, net_arch=(), learning_rate="linear:0.03,0")
-    fit(agent, 300_000)
-    assert agent.read("variance", {"obs": [0]})[0] == pytest.approx(4, abs=0.15)
+    def step(key, state, action):
+        reward = jnp.array(means)[state] + 2.0 ** (state - 1) * jax.random.normal(key)
+        return (state + 1) % 3, (state + 1) % 3, reward, state == 2
+
+    env = dataclasses.replace(Table([1, 2, 0], 0).compiled(), step=step)
+    options = options | {"n_envs": 64, "net_arch": (16,), "learning_rate": "linear:0.01,0"}
+    agent = small("MomentA2C", env, gamma=0.5, n_steps=5, **options)
+    with agent.edit() as g:
+        for i in range(3):
+            g.watch(f"at {i}", 3 * g["obs"][:, i] * g["variance"])
+    row = fit(agent, 192_000, log_every=9600).rows[-1]
+    assert_allclose([row[f"at {i}"] for i in range(3)], [0.75, 2, 4], rtol=0.1)
+
+
+def test_a_checkpoint_from_before_the_variance_network_gives_the_variance_of_its_head():
+    agent = agents.load(ROOT / "tests/fixtures/format-1/MomentA2C")
+    batch, head = random_batch(agent, 50), weights(agent, "/moment/Dense/")
+    features = agent.read("critic_features", batch)
+    expected = features @ head["/moment/Dense/W"][:, 0] + head["/moment/Dense/b"]
+    assign(agent, {"/variance_gain": 1})
+    agent.restore(ROOT / "tests/fixtures/format-1/MomentA2C")
+    assert expected.max() > 0.01
+    assert_allclose(agent.read("variance", batch), expected.clip(0), atol=1e-6)
 
 
 @pytest.mark.parametrize(("cell", "loop"), [("lstm", "host"), ("gru", "compiled")])
