@@ -225,7 +225,7 @@ def _check_tasks(groups: dict[str, list[Task | None]]) -> None:
 def _last_returns(history: History, name: str) -> float:
     returns = history["episode_return"]
     if not (known := np.isfinite(returns)).any():
-        raise ValueError(f"A run of {name} has finished no episode yet.")
+        raise ValueError(f"A run of {name} has finished no episode yet, as far as its log says.")
     steps = history["step"][known]
     return float(returns[known][steps >= 0.9 * steps[-1]].mean())
 

@@ -6,7 +6,9 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-_DECIMAL = re.compile(r"[-+]?\d*([.,])\d+([eE][-+]?\d+)?")
+FIRST_COLUMNS = ("step", "episodes", "episode_return", "episode_length")
+_DECIMAL = re.compile(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _STEP = re.compile(r"(?!\d{1,3}\.000$)\d+(\.0*)?|\d(\.\d+)?[eE]\+?\d\d?")  # 1.000 may be a thousand
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
@@ -47,18 +49,17 @@ def read_table(path: Path, *, written: int = 0) -> Table:
 
 
 def as_numbers(table: Table, path: Path) -> list[dict[str, float]]:
-    """Each line's metrics by name. An empty cell, or one with no name, is left out."""
-    rows: list[dict[str, float]] = []
-    for line in table.lines:
-        rows.append({})
-        for column, cell in zip(table.columns, line.cells, strict=True):
+    """Each line's metrics by name. Empty cells are left out, and so are columns of remarks."""
+    rows: list[dict[str, float]] = [{} for _ in table.lines]
+    for i, column in enumerate(table.columns):
+        texts = []
+        for row, line in zip(rows, table.lines, strict=True):
             try:
-                rows[-1] |= {_metric_of(column): float(cell)} if column and cell else {}
+                row |= {_metric_of(column): float(line.cells[i])} if column else {}
             except ValueError:
-                raise ValueError(
-                    f"{path} cannot be read: {column} in line {line.number} is {cell!r}, which is "
-                    "no number."
-                ) from None
+                texts += [f"line {line.number} is {line.cells[i]!r}"] if line.cells[i] else []
+        if texts and (column in FIRST_COLUMNS or any(_metric_of(column) in x for x in rows)):
+            raise ValueError(f"{path} cannot be read: {column} in {texts[0]}, which is no number.")
     return rows
 
 
@@ -75,7 +76,7 @@ def _parse(text: str, written: int) -> Table:
     if not text.strip():
         return Table([], [])
     first = text.lstrip().splitlines()[0]
-    if "step" not in first:
+    if "step" not in first.lower():
         raise ValueError(
             f"its first line must name the columns, step among them, not {first[:60]!r}"
         )
@@ -84,16 +85,8 @@ def _parse(text: str, written: int) -> Table:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     records = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     (_, columns), *body = [record for record in records if any(record[1])] or records
-    if repeated := [name for name in columns if name and columns.count(name) > 1]:
-        raise ValueError(f"it has two columns named {repeated[0]}")
-    if "step" not in columns:
-        raise ValueError(f"it has no column named step, only {', '.join(columns)}")
-    marks = {x[1]: number for number, cells in body for x in map(_DECIMAL.fullmatch, cells) if x}
-    if len(marks) > 1:
-        raise ValueError(
-            f"line {marks[',']} has a comma in a number, and line {marks['.']} a point. Save it "
-            "with one decimal mark, and none between thousands"
-        )
+    _check_columns(columns)
+    _check_marks(body)
     lines = []
     for number, cells in body:
         cut = number == reader.line_num and text[-1] not in "\r\n" and len(cells) < len(columns)
@@ -101,6 +94,27 @@ def _parse(text: str, written: int) -> Table:
             continue
         lines.append(_line(number, cells, columns))
     return Table(columns, sorted(lines, key=lambda line: line.step))
+
+
+def _check_columns(columns: list[str]) -> None:
+    for name in filter(None, columns):
+        if columns.count(name) > 1:
+            raise ValueError(f"it has two columns named {name}")
+        if (usual := name.lower().replace(" ", "_")) in FIRST_COLUMNS and usual not in columns:
+            raise ValueError(f"the column {name!r} must keep its name, {usual}")
+    if "step" not in columns:
+        raise ValueError(f"it has no column named step, only {', '.join(columns)}")
+
+
+def _check_marks(body: list[tuple[int, list[str]]]) -> None:
+    """Refuse commas in numbers, unless they can only be decimal marks."""
+    cells = [(number, x) for number, cells in body for x in cells if _DECIMAL.fullmatch(x)]
+    commas = [(number, x) for number, x in cells if "," in x]
+    if commas and (len(commas) < len(cells) or all(_THOUSANDS.fullmatch(x) for _, x in commas)):
+        raise ValueError(
+            f"the comma of {commas[0][1]!r} in line {commas[0][0]} may or may not be a decimal "
+            "mark. Save it with one decimal mark, and none between thousands"
+        )
 
 
 def _line(number: int, cells: list[str], columns: list[str]) -> Line:

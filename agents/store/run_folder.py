@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from agents.store import checkpoint, group
-from agents.store.metrics_file import Table, as_numbers, column_of, read_table
+from agents.store.metrics_file import FIRST_COLUMNS, Table, as_numbers, column_of, read_table
 
 CONTENTS = ("config.json", "metrics.csv", "checkpoint", "summary.json", "best")
 
@@ -47,7 +47,7 @@ class RunFolder:
         self.path = Path(path)
         self._config, self._lineage, self._step = config, lineage, step
         self._metrics = self.path / "metrics.csv"
-        self._columns = ["step", "episodes", "episode_return", "episode_length"]
+        self._columns = list(FIRST_COLUMNS)
         self._left: tuple[int, int] | None = None  # the stamp of the log, as this run left it
         self._check_owner()
         check_log(self.path)

@@ -49,6 +49,7 @@ FORMS = {
     "trimmed": lambda x: x.replace(",\r\n", "\r\n"),
     "sorted": lambda x: written(x, lambda rows: [rows[0], *rows[:0:-1]]),
     "an index": lambda x: written(x, lambda rows: [[i or "", *r] for i, r in enumerate(rows)]),
+    "remarks": lambda x: written(x, lambda rows: [[*r, f"note {len(r)}"] for r in rows]),
     "all at once": lambda x: "\ufeff" + written(x, commas, delimiter=";", lineterminator="\r")[:-1],
 }
 FAULTS = {
@@ -57,7 +58,9 @@ FAULTS = {
     "two columns named episodes": CLEAN.replace("episode_length", "episodes").encode(),
     "step in line 5 is 'Mean'": (CLEAN + "Mean,8,3,4,5\r\n").encode(),
     "step in line 2 is '1.000'": CLEAN.replace("1000", "1.000").encode(),
-    "line 4 has a comma in a number": CLEAN.replace("3000", '"3,000"').encode(),
+    "'3,000' in line 4 may or may not": CLEAN.replace("3000", '"3,000"').encode(),
+    "'1,351' in line 2 may or may not": b"step;episode_return\n500;1,351\n",
+    "'Episode Return' must keep": CLEAN.replace("episode_return", "Episode Return").encode(),
     "line 2 has 6 cells": CLEAN.replace("21.5,21.5,", "21,5,21,5").encode(),
 }
 
