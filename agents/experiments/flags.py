@@ -177,15 +177,16 @@ class Parser(Verb):
             config = self._take_flags(earlier) | config
         config |= dict(zip(("algorithm", "env"), argv[:leading], strict=False))
         look_here(config.get("algorithm"), config.get("env"))
-        algorithm = (
-            catalogue.find_algorithm(str(config["algorithm"])) if "algorithm" in config else None
-        )
+        named = config.get("algorithm")
+        algorithm = None if named is None else catalogue.find_algorithm(str(named))
         names = self._add_options(algorithm) if algorithm else []
         args, unknown = self.parse_known_args(argv)
         late = [word for word in (args.algorithm, args.env)[leading:] if word is not None]
         if algorithm is None or config.get("env") is None or late:
+            lacking = " and no ".join(x for x in ("algorithm", "env") if config.get(x) is None)
             raise ValueError(
                 f"Name an algorithm and an env first, as in `{self.prog} ppo CartPole-v1`."
+                + (f" {file} has no {lacking}." if file and lacking else "")
             )
         self._refuse_unknown(unknown, f"{algorithm.__name__} has no option")
         self._warn_of_repeats(argv)

@@ -1,5 +1,6 @@
 """Configs: an algorithm, an env, a seed and options, as a dict or in a file."""
 
+import io
 import json
 import os
 import re
@@ -66,7 +67,8 @@ def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise ValueError(f"it is larger than the limit of {MAX_BYTES >> 10} KiB")
-        found = _checked(reader, data.decode(json.detect_encoding(data)))
+        text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
+        found = _checked(reader, text)
         return with_option_names(from_json(found))
     except UnicodeError:
         raise ValueError(f"{path} cannot be read: it is not UTF-8 text. Save it so.") from None
@@ -92,10 +94,10 @@ def _checked(reader: Any, text: str) -> dict[str, Any]:
         found = reader(text)
     except RecursionError:
         raise ValueError(f"it is nested deeper than the limit of {MAX_DEPTH}") from None
-    except tomllib.TOMLDecodeError as error:
-        place = re.search(r"at line (\d+)", str(error))
-        line = text.splitlines()[int(place[1]) - 1 if place else -1]
-        raise ValueError(f"{error}: {line.strip()[:80]}") from None
+    except (tomllib.TOMLDecodeError, json.JSONDecodeError) as error:
+        place = re.search(r"line (\d+)", str(error))
+        line = (text if place else text.rstrip()).split("\n")[int(place[1]) - 1 if place else -1]
+        raise ValueError(f"{error}: {line.strip()[:80] or 'an empty line'}") from None
     if not isinstance(found, dict):
         raise ValueError("it must map names to values")
     level, seen = [found], 0

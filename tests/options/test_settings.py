@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -122,3 +123,29 @@ def test_stable_baselines3s_names_lead_to_ours():
         agents.PPO("CartPole-v1", policy_kwargs={})
     with pytest.raises(AttributeError, match="Use fit"):
         agents.PPO("CartPole-v1").learn(5)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+def test_a_config_that_another_system_has_saved(encoding, newline, tmp_path):
+    texts = {
+        "a.toml": 'out = "café"\nseed = 3',
+        "a.yaml": "out: café\nseed: 3",
+        "a.json": '{"out": "café",\n"seed": 3}',
+    }
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text, encoding, newline=newline)
+        assert read_config(tmp_path / name) == {"out": "café", "seed": 3}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('{"out": "café"}'.encode("cp1252"), "not UTF-8"),
+        (b'{"seed": 3,\n// a remark\n"env": "x"}', "line 2 .*: // a remark"),
+        (b'{"algorithm": "ppo", "env": null}', "a.json has no env"),
+    ],
+)
+def test_a_config_that_cannot_be_used_names_the_cause(content, message, cli, tmp_path):
+    (tmp_path / "a.json").write_bytes(content)
+    assert re.search(message, cli("train --config a.json", 2))
