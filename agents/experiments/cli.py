@@ -23,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status: 2 for bad input, 1 for a run that failed."""
     arguments = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors in _RAISING:
-        sys.stdout.reconfigure(errors="backslashreplace")  # as standard error is
+        sys.stdout.reconfigure(errors="namereplace")
     verbs = "\n".join(f"  {name:10}{verb.__doc__.splitlines()[0]}" for name, verb in _VERBS.items())
     parser = argparse.ArgumentParser(
         prog="symgraph",

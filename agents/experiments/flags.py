@@ -36,17 +36,18 @@ class Verb(argparse.ArgumentParser):
         """The arguments. A flag may have any letter case, and `_` for `-`."""
         args, unknown = self.parse_known_args(argv := [_canonical(word) for word in argv])
         self._refuse_unknown(unknown, "There is no flag")
-        self._warn_of_repeats(argv)
+        self._warn_of_idle(argv, args)
         return args
 
-    def _warn_of_repeats(self, argv: Sequence[str]) -> None:
+    def _warn_of_idle(self, argv: Sequence[str], args: argparse.Namespace) -> None:
+        """Name the flags that were typed, and whose value has no effect."""
         flags = (self._option_string_actions.get(word.partition("=")[0]) for word in argv)
         for flag, times in Counter(filter(None, flags)).items():
+            name = flag.option_strings[-1]
             if times > 1 and flag.nargs != 0 and not isinstance(flag, Merged):
-                warnings.warn(
-                    f"{flag.option_strings[-1]} is repeated, and only the last counts.",
-                    stacklevel=1,
-                )
+                warnings.warn(f"{name} is repeated, and only the last counts.", stacklevel=1)
+            if flag.nargs is None and vars(args)[flag.dest] == "":  # from an unset $VARIABLE, say
+                warnings.warn(f"{name} was given an empty value.", stacklevel=1)
 
     def _refuse_unknown(self, words: Sequence[str], complaint: str) -> None:
         """Name the first of the words that no argument took."""
@@ -189,7 +190,7 @@ class Parser(Verb):
                 + (f" {file} has no {lacking}." if file and lacking else "")
             )
         self._refuse_unknown(unknown, f"{algorithm.__name__} has no option")
-        self._warn_of_repeats(argv)
+        self._warn_of_idle(argv, args)
         config |= {
             name: x for name, x in vars(args).items() if name in ("seed", *names) and x is not None
         }

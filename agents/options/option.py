@@ -182,6 +182,8 @@ def _items(text: str, kind: Any) -> Any:
     """Those of `64,64`, `64 64` or `["a", "b"]`, for a tuple of `kind`."""
     if (typing.get_origin(kind) or kind) in (tuple, list):
         return read_value(text)
+    if kind is int and re.search(r"\d,0\d\d\b", text):
+        warnings.warn(f"A comma parts the items of {text}, and not thousands.", stacklevel=2)
     found = re.findall(r"""'([^']*)'|"([^"]*)"|([^\s,()\[\]]+)""", text)
     return ["".join(groups) for groups in found]
 

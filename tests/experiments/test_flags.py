@@ -55,6 +55,7 @@ def test_flags_from_a_script_and_paths_from_a_file(planned, cli, monkeypatch, tm
     config, plan = planned("--eval-every 5 --stop-at -.5e2 '--quiet\r'", "gamma = 0.5")
     assert (config.gamma, plan.flags["stop_at"], plan.progress) == (0.5, -50, False)
     assert "--gamma is repeated" in cli("graph --config c.toml --gamma 0.1 --Gamma=0.2")
+    assert "--seeds was given an empty" in cli("train --config c.toml --seeds ''", 1)
     for name in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(name, str(tmp_path))
     cli("graph --config=~/c.toml --out=~/a.svg")

@@ -87,6 +87,8 @@ def test_what_may_have_been_meant_otherwise_is_warned_of():
         assert parse_mapping("g=9,8") == {"g": "9,8"}
     with pytest.warns(UserWarning, match="100.000 is read as 100"):
         assert agents.A2C.Config(total_steps="100.000").total_steps == 100
+    with pytest.warns(UserWarning, match="not thousands"):
+        assert agents.A2C.Config(net_arch="1,024").net_arch == (1, 24)
 
 
 @given(VALUES)

@@ -199,7 +199,7 @@ def _saved_config(args: argparse.Namespace) -> dict[str, Any]:
         raise ValueError(f"{args.out} holds a run already. Pass --seeds as it was started with.")
     found = list(map(read_config, members if args.seeds else args.out.glob("config.json")))
     shared = {x for config in found for x in config} - {"seed", "total_steps", *RUN_KEYS}
-    if varied := [x for x in shared if any(c.get(x) != found[0].get(x) for c in found)]:
+    if varied := [x for x in shared if any(c.get(x) != found[0].get(x) for c in found[1:])]:
         raise ValueError(
             f"The runs in {args.out} differ in {min(varied)}. Resume each by its own folder, or "
             "all with agents.load and fit."
