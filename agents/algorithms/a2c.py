@@ -29,9 +29,9 @@ class A2C(ActorCriticAgent):
         g["policy_loss"] = -g.mean(g["log_prob"] * g["advantage"])
         g["value_loss"] = g.mean((g["returns"] - g["value"]) ** 2)
         if self.config.use_rms_prop:
-            optimizer = g.optimizer(
-                optimizers.RMSProp, decay=0.99, epsilon=g.option("rms_prop_eps")
-            )
+            # First steps of ten times the rate can leave a recurrent cell with no memory for good.
+            how = {"epsilon": g.option("rms_prop_eps"), "debias": bool(self.config.recurrent)}
+            optimizer = g.optimizer(optimizers.RMSProp, decay=0.99, **how)
         else:
             optimizer = g.optimizer(optimizers.Adam, epsilon=1e-5)
         self.minimize_losses(g, optimizer)

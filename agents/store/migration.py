@@ -23,6 +23,10 @@ _UNSAVED = (
 
 def migrate(manifest: dict[str, Any], arrays: dict[str, np.ndarray], state: State) -> None:
     """Bring both up to date, in place, for an agent with this state."""
+    # A recurrent A2C's RMSProp kept no count. A large one lets it go on with no correction.
+    for path, variable in state.saved.items():
+        if path.endswith("/RMSProp/0.count") and path not in arrays:
+            arrays[path] = np.full((), 2**30, variable.dtype)
     if manifest["symgraph_format"] > 1:
         return
     manifest["running"] = [

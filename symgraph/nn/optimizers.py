@@ -206,7 +206,11 @@ class NesterovMomentum(_Transformed):
 
 
 class RMSProp(_Transformed):
-    """RMSProp. It divides by √v + `epsilon`, or with `epsilon_in_root` by √(v + `epsilon`)."""
+    """RMSProp. It divides by √v + `epsilon`, or with `epsilon_in_root` by √(v + `epsilon`).
+
+    v starts at 0, so the first step is 1 / √(1 − `decay`) times the rate. `debias` corrects
+    v for its start, as Adam does.
+    """
 
     def create_updates(
         self,
@@ -217,6 +221,7 @@ class RMSProp(_Transformed):
         decay: Any = 0.9,
         epsilon: Any = 1e-8,
         epsilon_in_root: bool = False,
+        debias: bool = False,
         **clipping: Any,
     ) -> None:
         self._apply(
@@ -227,6 +232,7 @@ class RMSProp(_Transformed):
             decay=decay,
             eps=epsilon,
             eps_in_sqrt=epsilon_in_root,
+            bias_correction=debias,
             **clipping,
         )
 

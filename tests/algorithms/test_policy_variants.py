@@ -169,6 +169,24 @@ def test_the_next_value_of_a_recurrent_critic_carries_its_memory():
     assert not np.allclose(agent.read("returns", batch), agent.value(obs[1]), atol=1e-3)
 
 
+@pytest.mark.parametrize(("cell", "times"), [(None, 10), ("gru", 1)])
+def test_a2cs_first_step_is_ten_times_its_rate_unless_it_is_recurrent(cell, times):
+    agent = small("A2C", recurrent=cell, learning_rate=0.01, rms_prop_eps=1e-12)
+    before = weights(agent)
+    agent.train(random_batch(agent))
+    for path, x in weights(agent).items():
+        assert abs(x - before[path]).max() == pytest.approx(times * 0.01, rel=1e-3), path
+
+
+def test_a_recurrent_a2c_that_was_saved_with_no_count_goes_on_as_it_did():
+    folder = ROOT / "tests/fixtures/format-1-recurrent/A2C"
+    agent = agents.load(folder)
+    with np.load(folder.parent / "next-update.npz") as file:
+        agent.train({name: file[name] for name in agent.batch_spec})
+        for path, x in weights(agent).items():
+            assert_allclose(x, file[path], atol=1e-6)
+
+
 def cue_recall():
     """A cue, two blank steps, and then 1 for the action that names the cue."""
 
@@ -194,7 +212,7 @@ def cue_recall():
     ("name", "options", "score"),
     [
         ("PPO", {"recurrent": "lstm", "recurrent_size": 16, "batch_size": 64}, 1),
-        pytest.param("A2C", {"recurrent": "gru", "use_rms_prop": False}, 1, marks=pytest.mark.slow),
+        pytest.param("A2C", {"recurrent": "gru"}, 1, marks=pytest.mark.slow),
         pytest.param("REINFORCE", {"recurrent": "gru"}, 1, marks=pytest.mark.slow),
         pytest.param("A2C", {"frame_stack": 4}, 1, marks=pytest.mark.slow),
         pytest.param("PPO", {"batch_size": 64}, 0.5, marks=pytest.mark.slow),

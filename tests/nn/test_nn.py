@@ -107,6 +107,15 @@ def test_subclasses_open_their_scope():
     assert (y.k.path, y.get(), Scale(y, name="mine").scope) == ("/scale/k", 2, "/mine/")
 
 
+def test_debiased_rmsprop_divides_by_a_weighted_mean_of_the_squares_so_far():
+    x, slope = T.Variable(0.0), T.Placeholder(())
+    optimizer = optimizers.RMSProp(x * slope, 1.0, decay=0.5, debias=True)
+    train = sg.function(slope, updates=optimizer.updates)
+    train(5)
+    train(1)  # the mean is (25 + 2 · 1) / 3
+    assert -x.value == pytest.approx(5 / 5 + 1 / 3)
+
+
 @pytest.mark.parametrize(
     ("ours", "theirs"),
     [
