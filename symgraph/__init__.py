@@ -19,6 +19,7 @@ from symgraph.graph.scope import Graph, Scope, current_graph
 from symgraph.graph.step import Step
 from symgraph.graph.storage import load_variables, save_variables
 from symgraph.graph.traverse import TensorList, ancestors, clone, rewrite
+from symgraph.graph.variable import redrawn
 from symgraph.view.drawing import Drawing, draw
 from symgraph.view.inspection import summary, to_networkx
 
@@ -53,6 +54,7 @@ __all__ = [
     "load_variables",
     "nn",
     "probabilities",
+    "redrawn",
     "register_op",
     "reset_variables",
     "rewrite",

@@ -26,7 +26,7 @@ from agents.options.config import Config as AgentConfig
 from agents.options.option import check_names, count
 from agents.options.porting import PORTING
 from agents.options.presets import find_preset, over_preset
-from agents.run import calls, cloning
+from agents.run import calls, cloning, diagnosis
 from agents.run.evaluation import Evaluation, evaluate, record
 from agents.run.history import History
 from agents.run.member import Member
@@ -304,9 +304,13 @@ class Agent:
     ) -> Any:
         """The value of a named tensor, on those fields of `batch` that it needs.
 
-        With `debug` it runs node by node, and raises `sg.NaNError` at the first NaN.
+        The rows are as `train` takes them, or as `record` gives them. With `debug` it runs node by
+        node, by default on a new episode, and raises `sg.NaNError` at the first NaN or at the first
+        gradient of a loss that is not finite. Weights that have diverged are set back for that.
         """
-        return calls.read(self._session, name, batch or {}, debug=debug)
+        if debug:
+            return diagnosis.read(self._session, name, batch)
+        return calls.read(self._session, name, batch or {})
 
     def value(self, obs: Any, *, state: Any = None) -> Any:
         """V of one observation or of a batch. With no `state`, any memory is an episode's first."""

@@ -128,17 +128,17 @@ class Declaration:
         return self._spec.options[name]
 
     def next(self, x: T.Tensor) -> T.Tensor:
-        """`x` at the next observation, with the next mask and memory."""
+        """`x` at the next observation, with the next mask and memory, and noise of its own."""
         now, later = leaves_of(self["obs"]), leaves_of(self["next_obs"])
         return markers.NEXT(x, *markers.paired(dict(zip(now, later, strict=True))))
 
     def target(self, x: T.Tensor) -> T.Tensor:
-        """`x` from the target copies of all the trainable Variables that it reads."""
+        """`x` from target copies of the trainable Variables that it reads, with its own noise."""
         return markers.TARGET(x)
 
     def copy(self, x: T.Tensor, mapping: Mapping[T.Tensor, T.Tensor]) -> T.Tensor:
         """`x.clone(mapping)`, made after all edits so that they reach the copy too."""
-        x.clone(mapping)  # raises here, where the user's line is known, if the shapes do not fit
+        markers.check_copy(x, mapping, self._spec.fields.later(self._body.remembered))
         return markers.COPY(x, *markers.paired(mapping))
 
     def on(self, x: T.Tensor, batch: Mapping[str, T.Tensor]) -> T.Tensor:
@@ -166,7 +166,7 @@ class Declaration:
     def over_time(self, f: Callable[..., T.Tensor], *rows: T.Tensor, **options: Any) -> T.Tensor:
         """`f(*rows, **options)`, with the rows arranged as (time, sequence) and back.
 
-        Minibatches are shuffled, so this belongs inside `fixed`.
+        Minibatches are shuffled, so where there are any, this must be inside `fixed`.
         """
         return by_row(f(*map(self._spec.fields.by_time, rows), **options), rows[0])
 
@@ -196,7 +196,7 @@ class Declaration:
         """
         if Kind.MEMORY.field(name) in self._spec.fields:
             raise ValueError(f"There is a memory {name!r} already.")
-        new = step(old := self._field(Kind.MEMORY, name, shape, dtype))
+        new = step(old := markers.FIELD(self._field(Kind.MEMORY, name, shape, dtype)))
         if new.shape != old.shape:
             raise ValueError(f"The memory {name!r} is {old.shape}, and its step gives {new.shape}.")
         self._change(remembered={**self._body.remembered, Kind.MEMORY.field(name): new})

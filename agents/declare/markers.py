@@ -8,6 +8,8 @@ import contextlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from jax import lax
+
 import symgraph as sg
 import symgraph.tensor as T
 
@@ -20,8 +22,9 @@ FIELD = _marker("field")  # a transition's field, apart from its Placeholder
 COPY = _marker("copy")  # x, followed by keys and their replacements in turn
 NEXT = _marker("next")  # as COPY, and one step later
 TARGET = _marker("target")
-FIXED = _marker("fixed")  # computed once, on the whole batch
+FIXED = sg.Op[T.Tensor](lax.stop_gradient, name="fixed")  # computed once, on the whole batch
 FLAG = _marker("flag")
+_NOISE = {NEXT: 1, TARGET: 2**16}  # what each kind of copy adds to the offset of its draws
 
 
 def paired(mapping: Mapping[T.Tensor, T.Tensor]) -> list[T.Tensor]:
@@ -37,8 +40,7 @@ class Targets:
 
     def of(self, x: T.Tensor) -> T.Tensor:
         """`x`, computed from the twins."""
-        online = [v for v in sg.ancestors(x) if isinstance(v, T.Variable) and v.trainable]
-        return x.clone({v: self._twin(v) for v in online})
+        return x.clone({v: self._twin(v) for v in _weights(x)})
 
     def move(self, tau: Any) -> sg.Step:
         """The soft update. It is exact at both ends: 0 changes nothing, and 1 copies."""
@@ -56,20 +58,66 @@ class Targets:
 
 
 def expand(
-    nest: Any, later: Mapping[T.Tensor, T.Tensor], target: Callable[[T.Tensor], T.Tensor]
+    nest: Any,
+    later: Mapping[T.Tensor, T.Tensor],
+    target: Callable[[T.Tensor], T.Tensor],
+    data: Any = None,
 ) -> Any:
-    """Carry out all copies, innermost first. `later` maps Placeholders to their next values."""
+    """Carry out all copies, innermost first. `later` maps Placeholders to their next values.
+
+    Copies at the next step share their noise with each other, and not with the present. So do
+    target copies, except that they see the same `data`, with any noise that an edit put in it.
+    """
+    kept = set(sg.ancestors(data))
 
     def rule(node: T.Tensor) -> T.Tensor | None:
+        if node.op not in (COPY, NEXT, TARGET):
+            return None
+        x, *pairs = node.inputs
+        mapping = dict(zip(pairs[::2], pairs[1::2], strict=True))
+        noise = sg.redrawn(x, _NOISE[node.op]) if node.op in _NOISE else {}
         if node.op is TARGET:
-            return target(node.inputs[0])
-        if node.op is COPY or node.op is NEXT:
-            x, *pairs = node.inputs
-            mapping = dict(zip(pairs[::2], pairs[1::2], strict=True))
-            return sg.clone(x, {**later, **mapping} if node.op is NEXT else mapping, strict=False)
-        return None
+            return target(x.clone({key: new for key, new in noise.items() if key not in kept}))
+        return sg.clone(
+            x, {**noise, **later, **mapping} if node.op is NEXT else mapping, strict=False
+        )
 
     return sg.rewrite(nest, rule)
+
+
+def own_noise(used: Any) -> dict[T.Tensor, T.Tensor]:
+    """The clone after which a draw that is `used` only at the next step has its own noise there.
+
+    Such a draw, as TD3's on the target's action, then follows its stream as any other does.
+    """
+    now = set(sg.ancestors(used, stop=lambda x: x.op in _NOISE))
+    only = set(sg.ancestors(used, stop=lambda x: x.op is TARGET)) - now
+    return {key: x for key, x in sg.redrawn(used, -_NOISE[NEXT]).items() if key in only}
+
+
+def check_copy(
+    x: T.Tensor, mapping: Mapping[T.Tensor, T.Tensor], later: Mapping[T.Tensor, T.Tensor]
+) -> None:
+    """Refuse a key that `x` no longer reads once `expand` has made its own copies."""
+    x.clone(mapping)  # raises here, where the user's line is known, if the shapes do not fit
+
+    def stand_in(x: T.Tensor) -> T.Tensor:
+        return x.clone({v: T.zeros(v.shape, v.dtype) for v in _weights(x)})
+
+    if not any(node.op in _NOISE for node in sg.ancestors(x)):
+        return
+    x, keys = expand((x, list(mapping)), later, stand_in, list(mapping))
+    read = set(sg.ancestors(x))
+    for key in keys:
+        if key not in read and not isinstance(key, T.Placeholder):
+            raise ValueError(
+                f"Replacing {key.name} would have no effect: only g.next or g.target reads it, and "
+                "that has its own copy. Put g.copy inside them."
+            )
+
+
+def _weights(x: T.Tensor) -> list[T.Variable]:
+    return [v for v in sg.ancestors(x) if isinstance(v, T.Variable) and v.trainable]
 
 
 def trained_by(loss: T.Tensor) -> sg.TensorList[T.Variable]:

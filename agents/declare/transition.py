@@ -6,7 +6,7 @@ import symgraph as sg
 import symgraph.tensor as T
 from agents.declare import markers
 from agents.declare.declaration import Declaration, amend, spec_of
-from agents.parts.fields import MASK_FIELD, by_time
+from agents.parts.fields import MASK_FIELD
 from agents.parts.normalize import RunningMoments, running_returns
 from agents.parts.spaces import MASK, Leaf, encode
 from agents.parts.state import Lifetime, Owned
@@ -69,11 +69,11 @@ def _seen(g: Declaration, leaf: Leaf, raw: T.Tensor) -> T.Tensor:
 
 
 def _scaled(g: Declaration, reward: T.Tensor, ended: T.Tensor) -> T.Tensor:
-    moments, n = RunningMoments(name="returns"), spec_of(g).config.n_envs
+    moments, spec = RunningMoments(name="returns"), spec_of(g)
     with sg.Scope("running"):
-        running = Owned(0.0, "returns", (n,), lifetime=Lifetime.EPISODE)
-    last, returns = running_returns(
-        by_time(reward, n), by_time(ended, n), running, g.option("gamma")
-    )
-    g.track({running: last, **moments.updates(returns.ravel())}, once=True)
+        running = Owned(0.0, "returns", (spec.config.n_envs,), lifetime=Lifetime.EPISODE)
+    rewards, ends = map(spec.fields.by_time, (reward, ended))
+    start = T.resize(running, T.shape(rewards)[1:])  # recorded rows are one lane, for any n_envs
+    last, returns = running_returns(rewards, ends, start, g.option("gamma"))
+    g.track({running: T.resize(last, running.shape), **moments.updates(returns.ravel())}, once=True)
     return moments.standardize(reward, centre=False)

@@ -8,12 +8,46 @@ import numbers
 import os
 import zipfile
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
+import jax
 import numpy as np
 
-from agents.parts.fields import Fields
+from agents.parts.fields import Fields, next_name
 from agents.parts.storage import check_room
+
+
+@jax.tree_util.register_pytree_node_class
+class OneLane(dict[str, Any]):
+    """Arrays whose rows are known to follow each other in one env."""
+
+    def tree_flatten(self) -> tuple[list[Any], tuple[str, ...]]:
+        return [self[key] for key in sorted(self)], tuple(sorted(self))
+
+    @classmethod
+    def tree_unflatten(cls, keys: tuple[str, ...], values: Any) -> Self:
+        return cls(zip(keys, values, strict=True))
+
+
+def is_one_lane(arrays: Mapping[str, Any], fields: Fields, lanes: int, *, known: bool) -> bool:
+    """Whether a batch's rows follow each other, and are not those of `lanes` envs side by side.
+
+    The row whose observation is another's next one shows that. Where observations cannot tell,
+    it is as `known`.
+    """
+    ends, seen = ("terminated", "truncated"), fields.seen.names("obs")
+    given = {x: np.asarray(arrays.get(x, ())) for x in (*ends, *seen, *map(next_name, seen))}
+    if len({x.shape[:1] for x in given.values()}) > 1 or given[ends[0]].ndim != 1:
+        return known
+    rows, going = len(given[ends[0]]), np.flatnonzero(~np.logical_or(*(given[x] for x in ends)))
+
+    def follow(gap: int) -> bool:
+        now = going[going + gap < rows]
+        return all(np.array_equal(given[next_name(x)][now], given[x][now + gap]) for x in seen)
+
+    if not rows:
+        return known
+    return bool(going.size) and follow(1) and (known or rows % lanes > 0 or not follow(lanes))
 
 
 def read_demonstrations(source: Any) -> dict[str, np.ndarray]:
@@ -39,7 +73,7 @@ def read_demonstrations(source: Any) -> dict[str, np.ndarray]:
             with np.errstate(over="ignore"):
                 finite = np.isfinite(x.astype("float32", copy=False))
             refuse_rows(name, x, ~finite, "must hold finite numbers, within float32's range")
-    return arrays
+    return OneLane(arrays)
 
 
 def refuse_rows(name: str, x: np.ndarray, wrong: np.ndarray, rule: str) -> None:

@@ -16,6 +16,7 @@ from agents.fit.signals import Deferred
 from agents.fit.trainee import Slot, Trainee
 from agents.options.files import RUN_KEYS
 from agents.options.literals import is_plain, to_json
+from agents.run.diagnosis import advice
 from agents.run.loop import MOST_STRETCHES, DivergenceError, Report, Tally
 from agents.store.run_folder import Flagged
 from agents.store.tasks import task_of
@@ -125,7 +126,7 @@ class _Run:
         if lost and (cause := _divergence(trainee)):
             raise DivergenceError(
                 f"Training diverged: {cause}. Try a lower learning_rate, normalize_obs or "
-                "normalize_reward; agent.read(..., debug=True) finds the first NaN."
+                f"normalize_reward; {advice(lost[0].session)} looks for the line that caused it."
             ) from report.error
         for slot in lost:
             seed, cause = slot.session.members[slot.member].seed, slot.record.diverged

@@ -166,6 +166,8 @@ class _ReplayRoutine(Routine):
             raise ValueError(
                 "The sampler reads several steps, and no target looks past the first. Set n_steps."
             )
+        if len(sample["reward"]) > 1:
+            update.refuse_time("only the first step of each window is learned from")
         # Placeholders, because each Step that held a draw itself would draw anew.
         rows, weight = T.Placeholder((size,), "int32"), T.Placeholder((size,))
         held = {name: T.Placeholder(x.shape, x.dtype) for name, x in sample.items()}

@@ -10,7 +10,7 @@ from agents.declare import markers
 from agents.declare.spec import Spec, Updates
 from agents.learn.acting import Acting
 from agents.learn.learner import Learner, routine_of
-from agents.parts.fields import Batch, Kind, next_name
+from agents.parts.fields import Batch
 from agents.parts.storage import check_room, row_bytes
 
 
@@ -25,10 +25,10 @@ class Program:
 
     def __init__(self, spec: Spec, learner: Learner) -> None:
         self.spec, self.targets, fields = spec, markers.Targets(), spec.fields
-        later = {x: fields[next_name(name)] for name, x in fields.of(Kind.OBS).items()}
-        remembered = markers.expand(spec.body.remembered, later, self.targets.of)
-        later |= {fields[name]: x for name, x in remembered.items()}
-        self.body = markers.expand(spec.body, later, self.targets.of)
+        body = sg.clone(spec.body, markers.own_noise(spec.body._replace(named={})))
+        data = [body.named[name] for name in ("obs", "action", "reward")]
+        remembered = markers.expand(body.remembered, fields.later({}), self.targets.of, data)
+        self.body = markers.expand(body, fields.later(remembered), self.targets.of, data)
         self.routine = routine_of(learner, spec, self.body, self.targets)
         self.update, self.fields = self.routine.update, self.routine.update.fields
         self.acting = Acting(spec, self.body, self.fields)
@@ -47,9 +47,14 @@ class Program:
         tick = self.spec.clock.advance(self.round_steps)
         return sg.Step(updates=tick.then(self.tracking(self.routine.round, batch)).updates)
 
-    def tracking(self, learn: Callable[[Batch], sg.Step], batch: Batch) -> sg.Step:
-        """`learn(batch)`, between the updates of the normalisers and of what else is tracked."""
-        given = self.fields.bind(batch, self.routine.n_envs)
+    def tracking(
+        self, learn: Callable[[Batch], sg.Step], batch: Batch, lanes: int | None = None
+    ) -> sg.Step:
+        """`learn(batch)`, between the updates of the normalisers and of what else is tracked.
+
+        The batch has `lanes` sequences side by side; by default one for each env.
+        """
+        given = self.fields.bind(batch, lanes or self.routine.n_envs)
         before, after = (_in_turn(x).clone(given) for x in (self.body.before, self.body.after))
         return before.then(learn(batch)).then(after)
 

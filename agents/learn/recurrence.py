@@ -5,6 +5,7 @@ from typing import Any
 
 import symgraph as sg
 import symgraph.tensor as T
+from agents.declare.markers import FIELD
 from agents.learn.acting import restarted
 from agents.parts.fields import Fields, by_row
 
@@ -36,3 +37,8 @@ def unrolled(fields: Fields, remembered: Mapping[str, T.Tensor], readers: Any) -
     first = {name: fields.by_time(x)[0] for name, x in old.items()}
     states = T.scan(step, first, [fields.by_time(x) for x in (ended, *outside)])[1]
     return {old[name]: by_row(x, ended) for name, x in states.items()}
+
+
+def with_memory(nest: Any, memory: Mapping[T.Tensor, T.Tensor]) -> Any:
+    """`nest` on what `unrolled` gave. It is an edit, so derivatives in it go through time too."""
+    return sg.rewrite(nest, lambda x: memory.get(x.inputs[0]) if x.op is FIELD else None)

@@ -68,7 +68,7 @@ class _EpochRoutine(Routine):
         super().__init__(update, n_steps, n_envs)
         self._n_epochs, self._batch_size = n_epochs, batch_size
         self._items = update.fields["reward"]
-        self._length(n_steps)
+        self._minibatch_length(n_steps * n_envs)
         with sg.Scope("minibatches", reuse=True):
             self._order = T.random.permutation(T.shape(self._items)[0])
 
@@ -83,12 +83,14 @@ class _EpochRoutine(Routine):
         finish, more = update.on_rows(update.finish, columns, self.n_envs)
         return update.afresh(step.then(finish).clone(given | more))
 
-    def _length(self, steps: int) -> int:
-        if not self.update.sequential or self._batch_size is None:
-            return 1
-        longest = min(steps, self._batch_size)
+    def _minibatch_length(self, rows: int) -> int:
+        """The steps of the sequences that are shuffled, of which a minibatch has one or more."""
+        steps, size = rows // self.n_envs, self._batch_size or rows
+        longest = min(steps, size) if self.update.sequential else 1
         length = next(n for n in range(longest, 0, -1) if steps % n == 0)
-        if length == 1 < steps:
+        if size < rows and length < steps:
+            self.update.refuse_time(f"minibatches of batch_size={size} are shuffled")
+        if self.update.sequential and length == 1 < steps:
             raise ValueError(
                 f"A recurrent agent learns from sequences, and no length from 2 to batch_size="
                 f"{self._batch_size} divides n_steps={steps}."
@@ -96,7 +98,7 @@ class _EpochRoutine(Routine):
         return length
 
     def _in_minibatches(self, columns: Columns, rows: int) -> tuple[sg.Step, Columns]:
-        update, n, length = self.update, self.n_envs, self._length(rows // self.n_envs)
+        update, n, length = self.update, self.n_envs, self._minibatch_length(rows)
         items, size = rows // length, (self._batch_size or rows) // length
         order, given = T.Placeholder((items,), "int32"), {}
 
@@ -128,6 +130,8 @@ class _EpisodeRoutine(Routine):
         super().__init__(update, n_steps, n_envs)
         self._n_epochs = n_epochs
         self._window = EpisodeWindow(update.fields, limit, n_envs)
+        if not update.sequential:
+            update.refuse_time("only the rows of episodes that have ended are learned from")
 
     def train(self, batch: Batch) -> sg.Step:
         update, stored = self.update, self._window.add(batch)

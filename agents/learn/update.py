@@ -7,7 +7,7 @@ import symgraph as sg
 import symgraph.tensor as T
 from agents.declare.markers import FIXED, Targets
 from agents.declare.spec import Body, Objective, Spec, Updates
-from agents.learn.recurrence import unrolled
+from agents.learn.recurrence import unrolled, with_memory
 from agents.parts.counters import every
 from agents.parts.fields import TRANSITION, Batch
 from agents.parts.state import Lifetime, Owned
@@ -61,12 +61,13 @@ class Update:
             body, remembered = sg.clone(
                 (body, remembered), {**holders, spec.deterministic: False}, strict=False
             )
+            self._over_time = fields.is_over_time(body._replace(named={}))
             memory = unrolled(fields, remembered, body)
             self.sequential = bool(memory)
             self.totals: list[tuple[list[str], T.Variable]] = []
             self.stopped: T.Variable | None = None
             self.waiting: T.Tensor | None = None
-            body = sg.clone(body, memory)
+            body = with_memory(body, memory)
             self.named = {name: x for name, x in body.named.items() if name in also}
             self._build(body)
 
@@ -74,9 +75,15 @@ class Update:
         """What each Placeholder of `step` holds for `batch`, from the state before the update."""
         fixed = sg.clone(list(self._fixed.values()), self.fields.bind(batch, lanes))
         columns = {self.fields[name]: x for name, x in batch.items()}
-        columns |= dict(zip(self._fixed, fixed, strict=True))
-        # A rollout is made from the weights too, and their gradient must not follow it there.
-        return {key: T.stop_gradient(x) for key, x in columns.items()}
+        return columns | dict(zip(self._fixed, fixed, strict=True))
+
+    def refuse_time(self, why: str) -> None:
+        """Raise if a loss or a metric needs the batch's rows in order, which they are not."""
+        if self._over_time:
+            raise ValueError(
+                f"g.over_time is used outside g.fixed, where it would not see the steps in order: "
+                f"{why}. Put it inside g.fixed, which computes it once on the whole batch."
+            )
 
     def on_rows(
         self,

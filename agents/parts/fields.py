@@ -102,6 +102,11 @@ class Fields(Mapping[str, T.Tensor]):
         """For each field of stacked frames, the observation's leaf that they precede."""
         return {frames_name(x): x for x in self.of(Kind.OBS) if frames_name(x) in self}
 
+    def later(self, remembered: Batch) -> dict[T.Tensor, T.Tensor]:
+        """The mapping that clones a tensor onto the next step, which has this memory."""
+        seen = {x: self[next_name(name)] for name, x in self.of(Kind.OBS).items()}
+        return seen | {self[name]: x for name, x in remembered.items()}
+
     def add(self, kind: Kind, key: str, shape: Sequence[int], dtype: Any) -> Fields:
         """These fields and one more, unless it is among them."""
         if (name := kind.field(key)) not in self:

@@ -1,12 +1,13 @@
 """The compiled functions that a user's own loop calls: train, update_target and read."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 import symgraph as sg
 import symgraph.tensor as T
+from agents.envs.demonstrations import OneLane, is_one_lane
 from agents.learn.program import Program
 from agents.parts.fields import MASK_FIELD, Fields, Kind
 from agents.run.policy import as_batch
@@ -23,10 +24,12 @@ def train(session: Session, batch: Mapping[str, Any]) -> dict[str, float]:
             "normalize_reward, noise_decay and bonus='count' must see each step once, and a "
             "replayed batch repeats them. Use fit."
         )
-    if not rows or rows % routine.lanes(rows):
+    if rows and _is_of_one_env(session, batch):
         raise ValueError(
-            f"A batch holds whole steps of n_envs={routine.n_envs} envs; this one has {rows} rows."
+            "These rows follow each other in one env, as those of record do, and this agent learns "
+            f"from n_envs={routine.n_envs} side by side. Build it with n_envs=1."
         )
+    _check_whole_steps(session, rows)
 
     def make(program: Program) -> sg.Function:
         inputs = program.fields.placeholders(rows)
@@ -51,16 +54,29 @@ def update_target(session: Session, tau: float | None) -> None:
 
 def read(session: Session, name: str, batch: Mapping[str, Any], *, debug: bool = False) -> Any:
     """A named tensor on those fields of `batch` that it needs."""
+    return compute(session, name, lambda: session.program.body.tensor(name), batch, debug=debug)
 
-    def make(program: Program) -> tuple[Fields, sg.Function]:
-        fields, output = program.spec.fields, program.body.tensor(name)
+
+def compute(
+    session: Session, key: Any, build: Callable[[], Any], batch: Mapping[str, Any], *, debug: bool
+) -> Any:
+    """The tensors that `build` gives, on `batch`. They are built once for each `key`."""
+    alone = _is_of_one_env(session, batch)
+
+    def make(program: Program) -> tuple[Fields, bool, sg.Function]:
+        fields, output = program.spec.fields, build()
         rows = T.shape(next(iter(fields.read_by(output).values()), fields["reward"]))[0]
-        output = sg.clone(output, fields.bind({}, program.routine.lanes(rows), T.ones(rows)))
+        lanes, in_order = 1 if alone else program.routine.lanes(rows), fields.is_over_time(output)
+        output = sg.clone(output, fields.bind({}, lanes, T.ones(rows)))
         fields = fields.only(fields.read_by(output))
-        return fields, session.executor.function(fields.values(), sg.Step(output), debug=debug)
+        step = sg.Step(output)
+        return fields, in_order, session.executor.function(fields.values(), step, debug=debug)
 
-    fields, function = session.cached(("read", name, debug), make)
-    return function(*_flatten(batch, fields))
+    fields, in_order, function = session.cached(("read", key, debug, alone), make)
+    arrays = _flatten(batch, fields)
+    if in_order and arrays and not alone:
+        _check_whole_steps(session, len(arrays[0]))
+    return function(*arrays)
 
 
 def read_rows(session: Session, name: str, state: Any, **values: Any) -> Any:
@@ -78,8 +94,8 @@ def read_rows(session: Session, name: str, state: Any, **values: Any) -> Any:
     return found[0] if single else found
 
 
-def _flatten(batch: Mapping[str, Any], fields: Fields) -> list[np.ndarray]:
-    """The arrays for `fields`, from a batch whose observations and actions may be nested."""
+def flat_names(batch: Mapping[str, Any], fields: Fields) -> dict[str, Any]:
+    """`batch`, with a name for each leaf of nested observations and actions."""
     given = dict(batch)
     for field, layout in (
         ("obs", fields.seen),
@@ -88,6 +104,29 @@ def _flatten(batch: Mapping[str, Any], fields: Fields) -> list[np.ndarray]:
     ):
         if layout.nested and field in given:
             given |= dict(zip(layout.names(field), layout.flatten(given.pop(field)), strict=True))
+    return given
+
+
+def _check_whole_steps(session: Session, rows: int) -> None:
+    routine = session.program.routine
+    if not rows or rows % routine.lanes(rows):
+        raise ValueError(
+            f"A batch holds whole steps of n_envs={routine.n_envs} envs; this one has {rows} rows."
+        )
+
+
+def _is_of_one_env(session: Session, batch: Mapping[str, Any]) -> bool:
+    """Whether its rows are one env's, where the agent would take them for several side by side."""
+    routine, fields = session.program.routine, session.spec.fields
+    if routine.replay is not None or routine.n_envs == 1:
+        return False
+    known = isinstance(batch, OneLane)
+    return is_one_lane(flat_names(batch, fields), fields, routine.n_envs, known=known)
+
+
+def _flatten(batch: Mapping[str, Any], fields: Fields) -> list[np.ndarray]:
+    """The arrays for `fields`, from a batch whose observations and actions may be nested."""
+    given = flat_names(batch, fields)
     if lacking := [name for name in fields if name not in given]:
         raise ValueError(f"The batch lacks {', '.join(lacking)}. It needs {', '.join(fields)}.")
     arrays = [np.asarray(given[name]) for name in fields]

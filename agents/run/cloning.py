@@ -8,7 +8,7 @@ import numpy as np
 import symgraph as sg
 import symgraph.tensor as T
 from agents.envs.demonstrations import as_fields, episode_starts, read_demonstrations
-from agents.learn.recurrence import unrolled
+from agents.learn.recurrence import unrolled, with_memory
 from agents.run.loop import DivergenceError
 from agents.run.recorded import CHUNK
 from agents.run.session import Session
@@ -34,7 +34,7 @@ def imitate(session: Session, demonstrations: Any, updates: int, size: int, rate
             (loss, body.remembered, body.moving), {spec.deterministic: False}, strict=False
         )
         memory = unrolled(spec.fields, remembered, loss)
-        loss = loss.clone(memory)
+        loss = with_memory(loss, memory)
         read = set(sg.ancestors((loss, body.after)))
         fields = spec.fields.only(
             [k for k, x in spec.fields.items() if x in read and x not in memory]

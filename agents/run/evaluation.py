@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from agents.envs.demonstrations import OneLane
 from agents.envs.host import HostEnvs
 from agents.envs.source import Source
 from agents.envs.stages import Stage
@@ -78,7 +79,7 @@ def record(
     rows: list[list[Any]] = []
     evaluate(session, source, episodes, seed, deterministic=deterministic, rows=rows)
     columns = map(np.array, zip(*rows, strict=True))
-    return dict(zip(session.spec.fields.of(*TRANSITION), columns, strict=True))
+    return OneLane(zip(session.spec.fields.of(*TRANSITION), columns, strict=True))
 
 
 def evaluate(

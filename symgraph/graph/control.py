@@ -15,6 +15,7 @@ from symgraph.graph.errors import ShapeError, caller
 from symgraph.graph.evaluate import closure, evaluate
 from symgraph.graph.node import Primitive, Tensor, Type, Types, building
 from symgraph.graph.op import as_tensor, constant, results
+from symgraph.graph.probing import full_shape
 from symgraph.graph.sizes import shape
 from symgraph.graph.traverse import clone
 
@@ -81,7 +82,7 @@ class _Scan(_Compound):
         (length,), arguments, carried, stacked = attrs.split(inputs)
         _same_shapes("The scan's carry", arguments[1 : 1 + len(carried)], carried)
         for row in arguments[1 + len(carried) :]:
-            if [t.shape[0] for t in row.inputs[0]._types] != [t.size for t in length._types]:
+            if row.inputs[0]._types[0].shape[0] != length._types[0].size:
                 raise ShapeError(
                     f"The sequences of a scan differ in length: see {row.inputs[0]._describe()} "
                     f"({caller()})."
@@ -327,7 +328,7 @@ def _predicate(value: Any) -> Tensor:
 
 def _same_shapes(what: str, first: Sequence[Tensor], second: Sequence[Tensor]) -> None:
     for a, b in zip(first, second, strict=True):
-        if a.shape != b.shape:
+        if a.shape != b.shape and full_shape(a._types) != full_shape(b._types):
             raise ShapeError(
                 f"{what} must keep one shape, and has both {a.shape} and {b.shape} "
                 f"({os.path.basename(caller())}).\n  {b._where()}"

@@ -10,11 +10,12 @@ import jax
 import jax.numpy as jnp
 
 from symgraph.graph.control import Argument, Region
+from symgraph.graph.debugging import check_derivative
 from symgraph.graph.errors import ShapeError, caller
 from symgraph.graph.evaluate import closure, evaluate
 from symgraph.graph.node import Primitive, Tensor, Type, Types
 from symgraph.graph.op import Op, results
-from symgraph.graph.traverse import TensorList, ancestors, since, transform
+from symgraph.graph.traverse import GIVEN, Taken, TensorList, ancestors, since, transform
 from symgraph.graph.variable import Variable
 
 stop_gradient: Op[Any] = Op(jax.lax.stop_gradient, name="stop_gradient")
@@ -29,6 +30,8 @@ class _Derivative(Primitive):
     traced, so that a clone sees the plain graph.
     """
 
+    differentiates = True
+
     def __init__(self, name: str) -> None:
         self.name = name
 
@@ -42,14 +45,22 @@ class _Derivative(Primitive):
         y, *xs = node.inputs
         region = Region()
         zeros = {x: Argument.like(x, region) for x in xs}
-        # What lies behind a stop_gradient is computed once, outside. One inside a loop of `y`
-        # cannot be, because it reads that loop's arguments.
-        stops = {x for x in since(y, xs, ()) if x.op is stop_gradient and x._regions <= y._regions}
+
+        def ends(x: Tensor) -> bool:
+            # What lies behind an end is computed once, outside. A stop_gradient inside a loop of
+            # `y` cannot be, because it reads that loop's arguments.
+            if x.op is stop_gradient:
+                return x._regions <= y._regions
+            return x.op is GIVEN and x._attrs in node._attrs.later
+
+        stops = set(filter(ends, since(y, xs, ())))
         nudged = transform(
             y,
             since(y, xs, stops),
             {x: x for x in stops if x not in zeros},
-            lambda old, new: _nudge(new, zeros[old]) if old in zeros else new,
+            lambda old, new: (
+                _nudge(old if old in stops else new, zeros[old]) if old in zeros else new
+            ),
         )
         node._lowered = nudged, zeros
         return [*xs, *closure([nudged], region)]
@@ -62,9 +73,11 @@ class _Derivative(Primitive):
             return evaluate([nudged], known | dict(zip(zeros.values(), shifts, strict=True)))[0]
 
         transformation = (
-            jax.jacfwd if node._attrs == "forward" else jax.jacrev if nudged.ndim else jax.grad
+            jax.jacfwd if node._attrs.mode == "forward" else jax.jacrev if nudged.ndim else jax.grad
         )
-        found = transformation(forward)([jnp.zeros(jnp.shape(known[x]), x.dtype) for x in zeros])
+        at = [jnp.zeros(jnp.shape(known[x]), x.dtype) for x in zeros]
+        found = transformation(forward)(at)
+        check_derivative(node, found, forward, at)
         by_target = dict(zip(zeros, found, strict=True))
         return [by_target[x] for x in node.inputs[1:]]
 
@@ -106,7 +119,7 @@ def _differentiate(op: _Derivative, y: Tensor, x: Any, mode: str) -> Any:
                 f"{tensor._describe()} is {tensor.dtype}, and derivatives need floats "
                 f"({os.path.basename(caller())}).\n  {tensor._where()}"
             )
-    return nesting.unflatten(results(Tensor(op, [y, *xs], mode)))
+    return nesting.unflatten(results(Tensor(op, [y, *xs], Taken(mode))))
 
 
 def trained_by(loss: Any) -> TensorList[Variable]:

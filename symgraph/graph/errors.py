@@ -3,6 +3,7 @@
 import difflib
 import os
 import sys
+import warnings
 from collections.abc import Iterable
 from types import FrameType
 
@@ -18,7 +19,7 @@ class ShapeError(GraphError):
 
 
 class NaNError(FloatingPointError):
-    """A function in debug mode met a NaN."""
+    """A function in debug mode met a NaN, or a gradient that is not finite."""
 
 
 def caller() -> str:
@@ -27,6 +28,14 @@ def caller() -> str:
     while frame.f_back and frame.f_code.co_filename.startswith(_LIBRARY):
         frame = frame.f_back
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+def warn(message: str) -> None:
+    """Warn at the line of the nearest caller outside this library."""
+    frame, level = sys._getframe(1), 2
+    while frame.f_back and frame.f_code.co_filename.startswith(_LIBRARY):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -3,15 +3,26 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any
 
 from symgraph.graph.errors import GraphError, caller
 from symgraph.graph.node import Tensor, operands, walk
 
-# Debug mode sets this to see every value, those inside loop bodies too.
-observer: ContextVar[Callable[[Tensor, Any], None] | None] = ContextVar("observer", default=None)
+
+class Observer:
+    """Sees each node that is evaluated, those inside loop bodies too. Debug mode sets one."""
+
+    def operands(self, node: Tensor, values: list[Any]) -> list[Any]:
+        """The values to compute the node from."""
+        return values
+
+    def result(self, node: Tensor, value: Any) -> None:
+        """Take note of its value."""
+
+
+observer: ContextVar[Observer | None] = ContextVar("observer", default=None)
 
 
 def needed(outputs: Sequence[Tensor], known: Mapping[Tensor, Any] | set[Tensor]) -> list[Tensor]:
@@ -26,13 +37,16 @@ def evaluate(outputs: Sequence[Tensor], known: Mapping[Tensor, Any]) -> list[Any
         if node not in values:
             if node.op is None:
                 raise missing([node])
+            given = [values[x] for x in operands(node)]
             try:
-                values[node] = node.op.run(node, [values[x] for x in operands(node)])
+                values[node] = node.op.run(
+                    node, observe.operands(node, given) if observe else given
+                )
             except Exception as error:
                 error.add_note(f"While computing {node._describe()}. {node._where()}")
                 raise
         if observe:
-            observe(node, values[node])
+            observe.result(node, values[node])
     return [values[x] for x in outputs]
 
 

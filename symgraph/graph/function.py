@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import operator
 import signal
@@ -14,13 +15,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from symgraph.graph.errors import GraphError, NaNError, ShapeError, caller
-from symgraph.graph.evaluate import evaluate, missing, needed, observer
-from symgraph.graph.node import Tensor, operands
+from symgraph.graph.debugging import debugging
+from symgraph.graph.errors import GraphError, ShapeError, caller
+from symgraph.graph.evaluate import evaluate, missing, needed
+from symgraph.graph.node import Tensor
 from symgraph.graph.registry import Services
+from symgraph.graph.scope import current_graph, on_device
 from symgraph.graph.step import Step, checked_updates
-from symgraph.graph.traverse import ancestors, clone
-from symgraph.graph.variable import Placeholder, Stream, Variable, converter
+from symgraph.graph.traverse import TensorList, ancestors, clone
+from symgraph.graph.variable import Placeholder, Refusal, Stream, Variable, converter
 
 _ARRAY = operator.attrgetter("_array")
 _NUMBERS = (bool, int, float)
@@ -30,13 +33,14 @@ class Function:
     """A compiled graph. Calling it returns the outputs as NumPy and applies the updates.
 
     Outputs and updates all read the state from before the call. Ctrl-C takes effect after a call,
-    so it leaves all of the updates or none.
+    so it leaves all of the updates or none. Threads that call one with updates take turns.
 
     Args:
         inputs: The Placeholders, Variables or random draws that the arguments stand for.
         outputs: A tensor, or any nest of lists, tuples and dicts of them.
         updates: New values for Variables.
-        debug: Run node by node without compiling, and raise `NaNError` at the first NaN.
+        debug: Run node by node without compiling, and raise `NaNError` at the first NaN, or at the
+            first gradient that is not finite.
         compiler_options: Passed to XLA.
 
     Attributes:
@@ -82,12 +86,16 @@ class Function:
         self.writes = tuple(step.updates)
         self.reads = tuple(x for x in leaves if isinstance(x, Variable) and x not in step.updates)
         self._converters = [_argument_converter(x) for x in inputs]
+        self._refusals = [x for x in self.writes if isinstance(x, Refusal)]
+        self._turn = _Turn() if self.writes else contextlib.nullcontext()
         options = dict(compiler_options) if compiler_options else None
         self._run = (
             self._debug
             if debug
             else jax.jit(self._trace, donate_argnums=0, compiler_options=options)
         )
+        if not self.writes and not self.reads:  # no Variable then says where it runs
+            self._run = functools.partial(_run_on, current_graph().device, self._run)
 
     def __call__(self, *args: Any) -> Any:
         if len(args) != len(self.inputs):
@@ -97,8 +105,12 @@ class Function:
             )
         arrays = list(map(operator.call, self._converters, args))
         # JAX runs Python code after some calls, such as the first, where `_apply` cannot help.
-        with _DelayedInterrupt() if self.writes else contextlib.nullcontext():
+        with self._turn, _DelayedInterrupt() if self.writes else contextlib.nullcontext():
             outputs = self._apply(arrays)
+            for refusal in self._refusals:
+                if refusal.value:
+                    refusal.reset()
+                    raise GraphError(refusal.message)
         return self._nesting.unflatten([np.asarray(x).copy() for x in outputs])
 
     def unchecked(self, *args: Any) -> list[np.ndarray]:
@@ -159,17 +171,17 @@ class Function:
                 raise ShapeError(
                     f"{variable._describe()} cannot be updated with the shape {jnp.shape(value)}."
                 )
+        for refusal in self._refusals:
+            refused = values[TensorList(self.writes).index(refusal)]
+            for i, (variable, old) in enumerate(zip(self.writes, writes, strict=True)):
+                values[i] = jnp.where(refused & (variable is not refusal), old, values[i])
         # Each Variable needs an array of its own, because the next call overwrites it in place.
         count = len(self.writes)
         return [jnp.array(x, copy=True) for x in values[:count]], values[count:]
 
     def _debug(self, *arguments: Any) -> tuple[list[Any], list[Any]]:
-        token = observer.set(_refuse_nan)
-        try:
-            with jax.disable_jit():
-                return self._evaluate(*arguments)
-        finally:
-            observer.reset(token)
+        with debugging():
+            return self._evaluate(*arguments)
 
 
 def _is_random(x: Any) -> bool:
@@ -202,6 +214,27 @@ def _argument_converter(x: Tensor) -> Callable[[Any], Any]:
     return lambda value: convert(np.full(shape, value) if type(value) in _NUMBERS else value)
 
 
+def _run_on(device: Any, run: Callable[..., Any], *arguments: Any) -> Any:
+    with on_device(device):
+        return run(*arguments)
+
+
+class _Turn:
+    """A lock of which a copy is a new one."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+
+    def __enter__(self) -> None:
+        self._lock.acquire()
+
+    def __exit__(self, *exception: object) -> None:
+        self._lock.release()
+
+    def __reduce__(self) -> Any:
+        return _Turn, ()
+
+
 class _DelayedInterrupt:
     """Puts Ctrl-C off until its block ends. A second one gets through, for a host op that hangs."""
 
@@ -223,21 +256,6 @@ class _DelayedInterrupt:
             signal.signal(signal.SIGINT, self._handler)
             if self._caught:
                 self._handler(*self._caught)
-
-
-def _refuse_nan(node: Tensor, value: Any) -> None:
-    for array in jax.tree.leaves(value):
-        concrete = not isinstance(array, jax.core.Tracer)
-        if (
-            concrete
-            and jnp.issubdtype(jnp.result_type(array), jnp.inexact)
-            and np.isnan(array).any()
-        ):
-            sources = ", ".join(x._describe() for x in operands(node)[:4])
-            raise NaNError(
-                f"The first NaN is in {node.path} {node.shape}, made at {node.origin}"
-                + (f" from {sources}." if sources else ".")
-            )
 
 
 def get(tensors: Any, givens: Mapping[Tensor, Any] | None = None) -> Any:

@@ -18,9 +18,8 @@ from symgraph.graph.operators import Operators
 from symgraph.graph.registry import Services
 from symgraph.graph.scope import current_graph
 
-# Every shape is inferred twice, with each of these in place of None. An axis on which the results
-# differ is open. Unlike a symbolic size, this works for every JAX function; the many divisors let
-# most reshapes of the open axis through.
+# Every shape is inferred twice, with each of these in place of None; see `probing.py`. Unlike a
+# symbolic size, this works for every JAX function. The many divisors let most reshapes through.
 PROBES = (5040, 10080)
 
 
@@ -40,6 +39,7 @@ class Primitive:
     """Says what a node's type is, and how to compute it."""
 
     name = "primitive"
+    differentiates = False  # if so, its attrs are a `traverse.Taken`
 
     def infer(self, inputs: Sequence[Tensor], attrs: Any) -> Types:
         raise NotImplementedError
@@ -59,6 +59,9 @@ class Primitive:
     def argument_of(self, node: Tensor) -> object:
         """The body whose argument the node is, if it is one."""
         return None
+
+    def check_ranks(self, node: Tensor) -> None:
+        """Warn if the numbers of its inputs' axes look like a mistake."""
 
 
 class _Building(threading.local):
@@ -224,7 +227,12 @@ def operands(node: Tensor) -> Sequence[Tensor]:
     return node._operands
 
 
-def rebuild(node: Tensor, inputs: Sequence[Tensor]) -> Tensor:
+def rebuild(node: Tensor, inputs: Sequence[Tensor], attrs: Any) -> Tensor:
     """The same operation on other inputs."""
-    same = all(new._types == old._types for new, old in zip(inputs, node.inputs, strict=True))
-    return Tensor(node.op, inputs, node._attrs, types=node._types if same else None, like=node)
+    changed = [
+        (x, old) for x, old in zip(inputs, node.inputs, strict=True) if x._types != old._types
+    ]
+    new = Tensor(node.op, inputs, attrs, types=None if changed else node._types, like=node)
+    if new.op and any(x.ndim != old.ndim for x, old in changed):
+        new.op.check_ranks(new)
+    return new

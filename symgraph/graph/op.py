@@ -14,8 +14,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from symgraph.graph import registry
-from symgraph.graph.errors import GraphError, ShapeError, caller
+from symgraph.graph import probing, registry
+from symgraph.graph.broadcasting import REFUSING, find_square
+from symgraph.graph.errors import GraphError, ShapeError, caller, warn
 from symgraph.graph.host import on_host
 from symgraph.graph.node import PROBES, Primitive, Tensor, Type, Types
 
@@ -31,17 +32,6 @@ _SIZE_ARITHMETIC: dict[Any, Callable[..., int]] = {
     jnp.negative: operator.neg,
     jnp.minimum: min,
     jnp.maximum: max,
-}
-_ELEMENTWISE = {
-    "add": "plus",
-    "subtract": "minus",
-    "multiply": "times",
-    **dict.fromkeys(["true_divide", "divide", "floor_divide"], "over"),
-    **dict.fromkeys(
-        "remainder power minimum maximum where equal not_equal less less_equal greater "  # noqa: SIM905
-        "greater_equal bitwise_and bitwise_or bitwise_xor".split(),
-        "against",
-    ),
 }
 _PLAIN = (bool, int, float, complex, str, np.dtype, np.generic, type, type(...))
 _HOLE = object()
@@ -105,10 +95,13 @@ class Op(Primitive, Generic[_Result]):
         )
         inputs = [x for x in leaves if isinstance(x, Tensor)]
         call = _Call(tree, tuple(_static(x) for x in leaves))
-        if self.name in _ELEMENTWISE:
-            _refuse_outer_product(_ELEMENTWISE[self.name], leaves)
+        if self.name in REFUSING and (square := find_square(leaves, REFUSING[self.name])):
+            raise ShapeError(square[1])
+        if not any(isinstance(x, np.dtype | type | str) for x in leaves):  # no dtype is asked for
+            for x in leaves:
+                check_range(x)
         types, nesting = self._signature(inputs, call)
-        node = Tensor(self, inputs, call, types=types, name=name)
+        self.check_ranks(node := Tensor(self, inputs, call, types=types, name=name))
         return nesting.unflatten(results(node)) if isinstance(types[0], list) else node  # type: ignore[return-value]
 
     def infer(self, inputs: Sequence[Tensor], attrs: _Call) -> Types:
@@ -122,33 +115,41 @@ class Op(Primitive, Generic[_Result]):
         result = self.function(*args, **kwargs)
         return jax.tree.leaves(result) if several else result
 
+    def check_ranks(self, node: Tensor) -> None:
+        inputs, call = iter(node.inputs), node._attrs
+        arguments = [next(inputs) if x is _HOLE else x for x in call.leaves]
+        if not (square := find_square(arguments, f"in {self.name} with")):
+            return
+
+        def flat(x: Any) -> Any:
+            if getattr(x, "shape", None) != (square[0], 1):
+                return x
+            return x._replace(shape=x.shape[:1]) if isinstance(x, Type) else x[:, 0]
+
+        # The op broadcasts the two if its result is square, and loses an axis when the column does.
+        try:
+            flattened = call._replace(leaves=tuple(map(flat, call.leaves)))
+            without = self._trace([flat(x._types[0]) for x in node.inputs], flattened)[0]
+        except Exception:
+            return
+        found, without = (x[0] if isinstance(x, list) else x for x in (node._types[0], without))
+        if found.shape.count(square[0]) > 1 and len(without.shape) == len(found.shape) - 1:
+            warn(square[1])
+
     def _signature(self, inputs: Sequence[Tensor], call: _Call) -> tuple[Types, Any]:
         key = call.key() and (call.key(), tuple(x._types for x in inputs))
         if key in self._cache:
             return self._cache[key]
+        numbers = [x for x in call.leaves if type(x) is int]
         try:
-            try:
-                found = self._probe([x._types for x in inputs], call)
-            except (TypeError, ValueError):
-                # Open sizes that differ under the probes may still be equal in a real call.
-                levelled = [
-                    open_types(x.shape, x.dtype) if None in x.shape else x._types for x in inputs
-                ]
-                found = self._probe(levelled, call)
+            found = probing.infer(
+                lambda types: self._trace(types, call), [x._types for x in inputs], numbers
+            )
         except Exception as error:
             raise _misfit(self.name, inputs, error) from error
         if key and len(self._cache) < 10_000:
             self._cache[key] = found
         return found
-
-    def _probe(self, inputs: list[Types], call: _Call) -> tuple[Types, Any]:
-        first, nesting = self._trace([types[0] for types in inputs], call)
-        if all(types[0] == types[1] for types in inputs):
-            return (first, first), nesting
-        second, other = self._trace([types[1] for types in inputs], call)
-        if other != nesting:
-            raise ValueError("the number of results would depend on the batch size")
-        return (first, second), nesting
 
     def _trace(self, types: list[Type], call: _Call) -> tuple[Any, Any]:
         if self._on_sizes and types and all(t.size is not None for t in types):
@@ -207,7 +208,24 @@ constant: Op[Tensor] = Op(jnp.asarray, name="constant")
 
 def as_tensor(value: Any, dtype: Any = None) -> Tensor:
     """`value` if it is a tensor, else a constant node that holds it."""
-    return value if isinstance(value, Tensor) else constant(value, dtype)
+    if isinstance(value, Tensor):
+        return value
+    check_range(value, dtype)
+    return constant(value, dtype)
+
+
+def check_range(value: Any, dtype: Any = None) -> None:
+    """Refuse NumPy numbers that an integer `dtype` would wrap; by default JAX's for their own."""
+    if not isinstance(value, np.ndarray | np.generic) or value.dtype.kind not in "iuf":
+        return
+    dtype = jax.dtypes.canonicalize_dtype(value.dtype if dtype is None else dtype)
+    if dtype.kind in "iu" and dtype != value.dtype and value.size:
+        for x in (value.min().item(), value.max().item()):
+            if not np.iinfo(dtype).min <= x <= np.iinfo(dtype).max:
+                raise ShapeError(
+                    f"{dtype} cannot hold {x:,} ({os.path.basename(caller())}). Use a float or a "
+                    "wider dtype; JAX has 64-bit ones only with JAX_ENABLE_X64=1."
+                )
 
 
 @overload
@@ -260,20 +278,6 @@ def _static(value: Any) -> Any:
     if isinstance(value, Tensor):
         return _HOLE
     return value.copy() if isinstance(value, np.ndarray) else value
-
-
-def _refuse_outer_product(verb: str, arguments: list[Any]) -> None:
-    arrays = [x for x in arguments if isinstance(x, Tensor | np.ndarray | jax.Array)]
-    for flat in (x for x in arrays if x.ndim == 1 and x.shape[0] not in (0, 1)):
-        for column in (x for x in arrays if x.shape == (flat.shape[0], 1)):
-            pair = [x for x in arrays if x is flat or x is column]
-            text = f" {verb} ".join(f"{getattr(x, 'name', 'an array')} {x.shape}" for x in pair)
-            n, name = flat.shape[0] or "batch", getattr(column, "name", "array")
-            made = f"{column._where()} " if isinstance(column, Tensor) else ""
-            raise ShapeError(
-                f"{text} would be {n} by {n} ({os.path.basename(caller())}).\n"
-                f"  {made}Use {name}[:, 0]; or, if you do want the square, [None, :] on the other."
-            )
 
 
 def _misfit(name: str, inputs: Sequence[Tensor], error: Exception) -> GraphError:

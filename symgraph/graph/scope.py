@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
 import threading
 import weakref
@@ -9,6 +10,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Set
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any, Self
+
+import jax
 
 from symgraph.graph.errors import GraphError, suggest
 from symgraph.graph.registry import Services
@@ -23,7 +26,7 @@ class Graph:
     """Owns names, Variables, random streams and registered updates.
 
     `with Graph(seed=0):` makes it current in this thread. Its Variables live on `device`, a JAX
-    device; None means JAX's default.
+    device, on which the block also computes; None means JAX's default.
 
     Attributes:
         deterministic: None, or a boolean tensor that is true outside training. Dropout and
@@ -133,9 +136,12 @@ class Graph:
 
     def __enter__(self) -> Self:
         _open.stack.append((self, self.scope_name))
+        _open.devices.append(device := on_device(self.device))
+        device.__enter__()
         return self
 
     def __exit__(self, *exception: object) -> None:
+        _open.devices.pop().__exit__(None, None, None)
         _open.stack.pop()
 
     def __repr__(self) -> str:
@@ -178,9 +184,15 @@ _default = Graph()
 class _Open(threading.local):
     def __init__(self) -> None:
         self.stack: list[tuple[Graph, str]] = [(_default, "/")]
+        self.devices: list[contextlib.AbstractContextManager[Any]] = []
 
 
 _open = _Open()
+
+
+def on_device(device: Any) -> contextlib.AbstractContextManager[Any]:
+    """A block in which JAX computes on this device. None leaves the choice as it is."""
+    return contextlib.nullcontext() if device is None else jax.default_device(device)
 
 
 def current_graph() -> Graph:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -12,11 +13,11 @@ import numpy as np
 from symgraph.graph.control import scan, while_loop
 from symgraph.graph.errors import GraphError, ShapeError, caller
 from symgraph.graph.node import Tensor
-from symgraph.graph.op import as_tensor, constant
+from symgraph.graph.op import Op, as_tensor, check_range, constant
 from symgraph.graph.registry import lookup
 from symgraph.graph.sizes import shape
-from symgraph.graph.traverse import ancestors, clone
-from symgraph.graph.variable import FRESH, SPENT, Stream, Variable, advance
+from symgraph.graph.traverse import ancestors, clone, tensors_in
+from symgraph.graph.variable import FRESH, SPENT, Refusal, Stream, Variable, advance
 
 
 class Step:
@@ -68,7 +69,7 @@ class Step:
         """Exactly what `n` calls do, with fresh draws in each.
 
         Args:
-            n: An int or an integer tensor; by default the length of `over`.
+            n: An int or an integer tensor; by default the length of `over`, and never more.
             over: For each of these Placeholders, a sequence whose row i it holds in call i.
             until: A condition on Variables, tested before each call, that ends the loop early.
             keep: What becomes of the outputs: stacked, the last ones, or their sum. The last two
@@ -79,6 +80,8 @@ class Step:
             raise ValueError(f"keep must be 'all', 'last' or 'sum', not {keep!r}.")
         rows = {key: as_tensor(value, key.dtype) for key, value in (over or {}).items()}
         n = _count(n, list(rows.values()))
+        if isinstance(n, int) and rows:
+            _within.function(n, [x.shape[0] or n for x in rows.values()])
         kept = None
         if keep != "all":
             first = clone(self.outputs, {key: x[0] for key, x in rows.items()}, strict=False)
@@ -111,6 +114,14 @@ class Step:
                 f"stacked ({caller()}). Pass keep='last' or keep='sum'."
             )
 
+        refused: dict[Variable, Tensor] = {}
+        if rows and isinstance(n, Tensor) and n._types[0].size is None:
+            flag = Refusal(f"repeat was asked for more calls than over= has rows ({caller()}).")
+            lengths = lookup("array")([shape(x)[0] for x in rows.values()])
+            refused, n = {flag: flag | (n > lengths.min())}, lookup("minimum")(n, lengths.min())
+        elif rows:
+            n = _within(n, [shape(x)[0] for x in rows.values()])
+
         def going(loop: Any) -> Tensor:
             i, (state, _) = loop
             if until is None:
@@ -124,9 +135,8 @@ class Step:
             return i + 1, call(carry[0], carry[1], [x[i] for x in rows.values()])[0]
 
         _, (state, kept) = while_loop(going, body, (0, start))
-        return Step(
-            self.outputs if keep == "all" else kept, dict(zip(self.updates, state, strict=True))
-        )
+        updates = dict(zip(self.updates, state, strict=True)) | refused
+        return Step(self.outputs if keep == "all" else kept, updates)
 
     def when(self, condition: Any) -> Step:
         """This step if `condition` holds; otherwise nothing changes and the outputs are zero."""
@@ -136,6 +146,13 @@ class Step:
     def _substitute(self, mapping: Mapping[Any, Any]) -> tuple[Any, dict[Variable, Tensor]]:
         outputs, values = clone((self.outputs, list(self.updates.values())), mapping, strict=False)
         return outputs, dict(zip(self.updates, values, strict=True))
+
+
+@functools.partial(Op, name="repeat")
+def _within(calls: int, lengths: list[int]) -> int:
+    if calls > min(lengths):
+        raise ShapeError(f"{calls} calls need as many rows, and over= has {min(lengths)}.")
+    return calls
 
 
 def _count(n: Any, sequences: list[Tensor]) -> Any:
@@ -157,6 +174,8 @@ def checked_updates(updates: Mapping[Variable, Any]) -> dict[Variable, Tensor]:
     for variable, given in updates.items():
         if not isinstance(variable, Variable):
             raise GraphError(f"Only Variables can be updated, not {variable!r} ({caller()}).")
+        if isinstance(given, int | list | np.ndarray | np.generic) and not tensors_in(given):
+            check_range(np.asarray(given), variable.dtype)
         value = as_tensor(given)
         if not value.ndim and variable.ndim and not isinstance(given, Tensor):
             value = lookup("broadcast_to")(value, variable.shape)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from typing import Any, SupportsIndex, TypeVar
+from typing import Any, NamedTuple, SupportsIndex, TypeVar
 
 import jax
 
 from symgraph.graph.errors import GraphError, caller
-from symgraph.graph.node import Tensor, rebuild, walk
+from symgraph.graph.node import Primitive, Tensor, Types, rebuild, walk
 from symgraph.graph.op import as_tensor
 from symgraph.graph.registry import Services
 
@@ -62,17 +62,65 @@ def ancestors(tensors: Any, *, stop: Callable[[Tensor], bool] | None = None) -> 
     return TensorList(walk(tensors_in(tensors), lambda x: () if stop and stop(x) else x.inputs))
 
 
+class Taken(NamedTuple):
+    """A derivative's mode, and the substitutions that were made in it after it was taken."""
+
+    mode: str
+    later: frozenset[object] = frozenset()
+
+
+class _Given(Primitive):
+    """The value that one substitution gave to a leaf. Its attrs stand for that substitution.
+
+    It passes its input on. Derivatives that list the substitution as `later` end here.
+    """
+
+    name = "given"
+
+    def infer(self, inputs: Sequence[Tensor], attrs: object) -> Types:
+        return inputs[0]._types
+
+    def run(self, node: Tensor, values: list[Any]) -> Any:
+        return values[0]
+
+
+GIVEN = _Given()
+
+
+class _Substitution:
+    """Marks the values of those leaves that the derivatives among `order` read."""
+
+    def __init__(self, order: Sequence[Tensor]) -> None:
+        nodes, self.token = set(order), object()
+        derivatives = [x for x in order if x.op and x.op.differentiates]
+        self._read = set(walk(derivatives, lambda x: nodes.intersection(x.inputs)))
+
+    def marked(self, old: Tensor, new: Tensor) -> Tensor:
+        if old.op is None and old in self._read and new is not old and new.dtype.kind not in "biu":
+            return Tensor(GIVEN, [new], self.token, like=old)
+        return new
+
+    def unmarked(self, tensors: _Nest) -> _Nest:
+        """A leaf that was asked for by itself is its very replacement."""
+
+        def plain(x: Any) -> Any:
+            return x.inputs[0] if isinstance(x, Tensor) and x._attrs is self.token else x
+
+        return jax.tree.map(plain, tensors) if self._read else tensors
+
+
 def rewrite(tensors: _Nest, rule: Callable[[Tensor], Tensor | None]) -> _Nest:
-    """Rebuild a graph from its leaves upwards, letting `rule` replace any node.
+    """Rebuild a graph from its leaves upwards, letting `rule` replace any node, as `clone` does.
 
     `rule` sees each node after its inputs were rewritten, and returns None to keep it.
     """
+    substitution = _Substitution(order := ancestors(tensors))
 
-    def visit(_: Tensor, node: Tensor) -> Tensor:
+    def visit(old: Tensor, node: Tensor) -> Tensor:
         replacement = rule(node)
-        return node if replacement is None else replacement
+        return node if replacement is None else substitution.marked(old, replacement)
 
-    return transform(tensors, ancestors(tensors), {}, visit)
+    return substitution.unmarked(transform(tensors, order, {}, visit, substitution.token))
 
 
 def transform(
@@ -80,17 +128,24 @@ def transform(
     order: Sequence[Tensor],
     given: Mapping[Tensor, Tensor],
     visit: Callable[[Tensor, Tensor], Tensor] | None = None,
+    token: object = None,
 ) -> _Nest:
-    """Rebuild the nodes of `order` whose inputs changed, and call `visit(old, new)` on each."""
+    """Rebuild the nodes of `order` whose inputs changed, and call `visit(old, new)` on each.
+
+    `token` stands for the substitution that this is, for derivatives to list.
+    """
     done = dict(given)
     # While a loop's body is being built, its arguments are leaves: the loop holds on to them.
     unclosed = frozenset().union(*(x._regions for x in tensors_in(tensors)))
     for node in order:
         if node not in given:
-            leaf = node.op is None or node.op.argument_of(node) in unclosed
-            inputs = node.inputs if leaf else [done.get(x, x) for x in node.inputs]
-            changed = any(new is not old for new, old in zip(inputs, node.inputs, strict=True))
-            new = rebuild(node, inputs) if changed else node
+            new, attrs = node, node._attrs
+            if node.op is not None and node.op.argument_of(node) not in unclosed:
+                inputs = [done.get(x, x) for x in node.inputs]
+                if any(x is not old for x, old in zip(inputs, node.inputs, strict=True)):
+                    if node.op.differentiates and token:
+                        attrs = attrs._replace(later=attrs.later | {token})
+                    new = rebuild(node, inputs, attrs)
             done[node] = visit(node, new) if visit else new
     return jax.tree.map(lambda x: done.get(x, x) if isinstance(x, Tensor) else x, tensors)
 
@@ -107,6 +162,9 @@ def clone(tensors: _Nest, mapping: Mapping[Any, Any], *, strict: bool = True) ->
     All keys are replaced at once, and the replacements are not searched for keys. Whatever does
     not depend on a key is shared with the original, and so is the noise of every draw.
 
+    Replacing a Variable or a Placeholder only gives it a value: a derivative that was taken before
+    does not flow through that value. Replacing any other node edits derivatives too.
+
     A key that the graph does not contain raises, unless it is a Placeholder or `strict` is off.
     """
     for key in mapping:
@@ -121,7 +179,9 @@ def clone(tensors: _Nest, mapping: Mapping[Any, Any], *, strict: bool = True) ->
                 f"Cannot replace {key._describe()}: the cloned tensor does not depend on it "
                 f"({os.path.basename(caller())}).\n  {key._where()}"
             )
-    return transform(tensors, since(tensors, given, given), given)
+    substitution = _Substitution(order := since(tensors, given, given))
+    given = {key: substitution.marked(key, value) for key, value in given.items()}
+    return substitution.unmarked(transform(tensors, order, given, token=substitution.token))
 
 
 Services.clone = clone

@@ -15,9 +15,9 @@ import numpy as np
 from symgraph.graph.errors import GraphError, ShapeError
 from symgraph.graph.evaluate import evaluate, needed
 from symgraph.graph.node import Tensor, building
-from symgraph.graph.op import Op, open_types
-from symgraph.graph.scope import current_graph
-from symgraph.graph.traverse import rewrite
+from symgraph.graph.op import Op, check_range, open_types
+from symgraph.graph.scope import current_graph, on_device
+from symgraph.graph.traverse import ancestors, rewrite
 
 _ZERO_IS_NOT_OPEN = " For a batch size that may vary, write None in place of 0."
 
@@ -72,6 +72,7 @@ class Variable(Tensor):
         if isinstance(value, Tensor) and building.loop_indices:  # made in a body, but only once
             value = rewrite(value, lambda x: x.inputs[0] if x.op is _fold_in else None)
         self._initializer = value if isinstance(value, Tensor) else np.array(value)
+        check_range(self._initializer, dtype)
         self._device = graph.device
         self.trainable = trainable
         if shape is not None and self._initializer.shape not in ((), shape):
@@ -116,9 +117,10 @@ class Variable(Tensor):
                 for x in needed([value], {})
                 if isinstance(x, Variable)
             }
-            (value,) = evaluate([value], known)
+            with on_device(self._device):
+                (value,) = evaluate([value], known)
         if np.ndim(value) == 0 and (self.size or 0) > 2**18:  # spares a large buffer its host copy
-            with jax.default_device(self._device):
+            with on_device(self._device):
                 self._array = jax.device_put(jnp.full(self.shape, value, self.dtype), self._device)
         else:
             self._store(np.array(np.broadcast_to(value, self.shape), self.dtype, order="C"))
@@ -148,6 +150,19 @@ class Stream(Variable):
         self.reset()
 
 
+class Refusal(Variable):
+    """A flag that a Step raises when it cannot do what it is asked to, and belongs to no Graph.
+
+    A function that writes one then changes no Variable, and raises its `message`.
+    """
+
+    def __init__(self, message: str) -> None:
+        self._device, self.trainable = current_graph().device, False
+        self._initializer, self.message = np.array(False), message
+        Tensor.__init__(self, None, types=open_types((), np.dtype(bool)), name="refusal")
+        self.reset()
+
+
 # FRESH marks the use of a stream that nothing advances yet; a Step takes the mark off.
 FRESH: Op[Tensor] = Op(lambda key: key, name="draw")
 SPENT: Op[Tensor] = Op(lambda key: key, name="draw")
@@ -162,6 +177,20 @@ def advance(key: Any) -> Any:
     return key + jnp.where(np.array([False, True]) | (key[1] == np.uint32(2**32 - 1)), 1, 0).astype(
         "uint32"
     )
+
+
+@Op
+def _shift(key: Any, offset: int) -> Any:
+    """Move a key so far along that its stream never gets there."""
+    return key + np.array([offset * 0x9E3779B9 % 2**32, 0], "uint32")
+
+
+def redrawn(tensors: Any, offset: int = 1) -> dict[Tensor, Tensor]:
+    """A mapping for `clone` that gives each draw in `tensors` other noise, with no new stream.
+
+    Clones with the same `offset` share their noise, and the offsets of clones of clones add up.
+    """
+    return {x: _shift(x, offset) for x in ancestors(tensors) if x.op is FRESH or x.op is SPENT}
 
 
 def typed_key(key: Any, generator: str = "philox4x32") -> Any:
