@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-# For each mistake: the file in agents/, the right text, the wrong one, and the test that must fail.
+# Each mistake: its file from agents/, the right text, the wrong one, and the test that must fail.
 FAULTS = {
     "returns discounted twice": (
         "algorithms/reinforce.py",
@@ -218,6 +218,36 @@ FAULTS = {
         'old.take(order, mode="clip")',
         'old.take(np.arange(len(order)), mode="clip")',
         "survive_any_size and not 256",
+    ),
+    "a derivative flows through a substituted value": (
+        "../symgraph/graph/derivatives.py",
+        "x.op is GIVEN and x._attrs in node._attrs.later",
+        "False",
+        "then_equals_two_calls",
+    ),
+    "a mask read in sorted order, not the space's": (
+        "declare/transition.py",
+        "mask if order == sorted(order) else mask[:, np.array(order)]",
+        "mask",
+        "what_reaches_the_env",
+    ),
+    "fractions stored as bytes": (
+        "envs/border.py",
+        "(changed := array[row] != x).any()",
+        "(changed := array[row] != x).any() and False",
+        "space_cannot_hold",
+    ),
+    "a game scored by its clipped rewards": (
+        "envs/games.py",
+        "self._score, frames = self._progress()",
+        "frames = self._progress()[1]",
+        "cut_from_outside",
+    ),
+    "a seed for load accepted with no effect": (
+        "base/agent.py",
+        "session_of(agent).redraw()",
+        "pass",
+        "seed_for_load",
     ),
     "eval on a config string": (
         "options/option.py",

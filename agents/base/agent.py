@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeAlias
 import numpy as np
 
 import symgraph as sg
+from agents.base.habits import builder, warn_of_assigning
 from agents.declare import auxiliary, picture
 from agents.declare.declaration import Declaration
 from agents.envs.resolve import id_of, resolve, resolve_other
@@ -105,8 +106,9 @@ class Agent:
         self.seed = count("seed", seed, least=0)
         self.observation_space: Any = source.observation_space
         self.action_space: Any = source.action_space
-        self._open(Session(type(self), source, Member(self.seed, settings), self._declare))
-        self.loop, self.device = self._session.loop_name, self._session.devices[0].platform
+        session = Session(type(self), source, Member(self.seed, settings), self._declare)
+        self.loop, self.device = session.loop_name, session.devices[0].platform
+        self._open(session)
 
     def declare(self, g: Declaration) -> None:
         """Write the algorithm: its networks, how it acts, and what it minimises."""
@@ -132,6 +134,15 @@ class Agent:
             self._session.check_total()
             self._own_loop = True
         self._session.spec.clock.set(count("steps", steps, least=0))
+
+    @property
+    def env_params(self) -> Any:
+        """A copy of its JaxEnv's `params`. Assign others, and they hold with no compiling."""
+        return self._session.env_params.get()
+
+    @env_params.setter
+    def env_params(self, params: Any) -> None:
+        self._session.set_params([params])
 
     @property
     def history(self) -> History:
@@ -261,7 +272,7 @@ class Agent:
                 makes, the unclipped `action` among them, and for an agent with memory its `state`.
             state: The memory from an earlier call's extras. By default that of the last call.
             episode_start: For which rows an episode starts, so that their memory is cleared.
-            action_mask: `info["action_mask"]`, if the env gives its mask there.
+            action_mask: `info["action_mask"]` or `env.action_masks()`, if the env has either.
         """
         found = self._policy.act(
             obs, state, episode_start, action_mask, deterministic=bool(deterministic)
@@ -274,14 +285,21 @@ class Agent:
         state: Any = None,
         episode_start: Any = None,
         deterministic: bool = False,
+        *,
+        action_masks: Any = None,
+        action_mask: Any = None,
     ) -> tuple[Any, Any]:
         """`(action, state)`, as Stable-Baselines3's tools call it.
 
-        With no state, episodes start.
+        With no state, episodes start. A mask has MaskablePPO's name, or that of `act`.
         """
         start = True if state is None else False if episode_start is None else episode_start
+        masks = [x for x in (action_masks, action_mask) if x is not None]
+        if len(masks) > 1:
+            raise ValueError("action_masks and action_mask are two names for one argument.")
+        mask = {"action_mask": masks[0]} if masks else {}  # a subclass's `act` may take none
         action, extras = self.act(
-            observation, deterministic, extras=True, state=state, episode_start=start
+            observation, deterministic, extras=True, state=state, episode_start=start, **mask
         )
         return action, extras.get("state")
 
@@ -354,7 +372,7 @@ class Agent:
         snapshot.prepare(self._session, [Saved.at(path)])()
         self._open(self._session)
 
-    @classmethod
+    @builder
     def load(cls, path: str | os.PathLike[str], env: Any = None, **options: Any) -> Self:
         """`agents.load`, for a checkpoint of this class."""
         return load_agent(path, env, cls, options)
@@ -369,6 +387,17 @@ class Agent:
     def _open(self, session: Session) -> None:
         self._session, self._policy, self._own_loop = session, Policy(session), False
 
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        raise TypeError(
+            "An agent holds compiled functions, which cannot be pickled. Use agent.save(path) and "
+            "agents.load(path), also to pass it to another process; or copy.deepcopy(agent)."
+        )
+
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """An independent agent in the same state. In the host loop it starts new episodes."""
         twin = member_of(self, 0, memo)
@@ -381,6 +410,11 @@ class Agent:
             if name in PORTING and name != "policy":
                 raise AttributeError(f"{type(self).__name__} has no {name!r}. {PORTING[name]}")
             return object.__getattribute__(self, name)
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            if "_session" in vars(self):
+                warn_of_assigning(self, name, self.config)
+            object.__setattr__(self, name, value)
 
     def __repr__(self) -> str:
         name = self._session.source.name
@@ -418,8 +452,7 @@ def overrides(agent: Agent, *methods: str) -> bool:
 
 def second_handle(agent: Agent) -> Agent:
     """The same agent with a memory of its own, so that its `act` disturbs no episode under way."""
-    twin = object.__new__(type(agent))
-    vars(twin).update(vars(agent))
+    twin = copy.copy(agent)
     twin._open(agent._session)
     return twin
 
@@ -437,8 +470,12 @@ def load_agent(
 ) -> Any:
     """See `agents.load`."""
     saved = Saved.at(path)
+    options = dict(options)
+    seed = options.pop("seed", None)
     made = recipe(saved, env, algorithm, options)
     with building(saved, made.env):
-        agent = made.algorithm(made.env, made.seed, **made.options)
+        agent = made.algorithm(made.env, made.seed if seed is None else seed, **made.options)
     agent.restore(saved.folder)
+    if seed is not None:
+        session_of(agent).redraw()
     return agent

@@ -21,10 +21,13 @@ def load(
             or evaluate.
         algorithm: The class, or `"module:Class"`, if its module is not imported yet.
         options: Options to change, such as `n_envs` or `learning_rate`, and any that were code.
+            A `seed` keeps the weights, and starts the draws and the envs anew from it.
     """
     if checkpoint.find(path) is not None:
         return load_agent(path, env, algorithm, options)
     about, saved = group.read(path)
+    if "seed" in options:
+        raise ValueError(f"A {about['kind']} keeps its seeds. Load one member's folder with seed=.")
     if about["kind"] == "Team":
         return load_team(path, about, saved, env, algorithm, options)
     return load_population(path, saved, env, algorithm, options)

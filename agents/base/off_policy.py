@@ -93,7 +93,7 @@ class OffPolicyAgent(Networked):
         """Put recorded transitions into replay: a demonstration file, or a dict of its arrays."""
         if (session := session_of(self)).source.recording is not None:
             raise ValueError("This agent's replay holds its Dataset. Make one with all the rows.")
-        recorded.add_transitions(session, read_demonstrations(transitions), track=True)
+        recorded.add_transitions(session, read_demonstrations(transitions))
 
     def update(self, updates: int) -> dict[str, float]:
         """Learn from replay with no env steps, and return the mean metrics.

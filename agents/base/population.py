@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import dataclasses
 import operator
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 import numpy as np
 
 from agents.base.agent import Agent, member_of, session_of
+from agents.base.habits import warn_of_assigning
 from agents.declare.declaration import Declaration
 from agents.fit.arguments import Arguments
 from agents.fit.trainee import Slot, Trainee
@@ -91,6 +93,19 @@ class Population(Generic[_Agent]):
         return self._template.compilations
 
     @property
+    def env_params(self) -> list[Any]:
+        """Each member's `Agent.env_params`. Assign one for all, or a list with one for each."""
+        return self._session.params_of_members() or [None] * len(self)
+
+    @env_params.setter
+    def env_params(self, params: Any) -> None:
+        if self._session.env_params.fits(params) or not isinstance(params, list | tuple):
+            params = [params] * len(self)
+        if len(params) != len(self):
+            raise ValueError(f"env_params has {len(params)} values for {len(self)} seeds.")
+        self._session.set_params(list(params))
+
+    @property
     def histories(self) -> list[History]:
         """Each member's metrics."""
         return [member.record.history for member in self._session.members]
@@ -161,6 +176,31 @@ class Population(Generic[_Agent]):
     def close(self) -> None:
         """Close the envs and workers that it started."""
         self._template.close()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """An independent Population in the same state. In the host loop it starts new episodes."""
+        twin, original = copy.copy(self), self._session
+        twin._template, twin.seeds = member_of(self._template, 0, memo), list(self.seeds)
+        twin._session = session = session_of(twin._template)
+        session.populate(
+            [Member(x.seed, x.config, copy.deepcopy(x.record)) for x in original.members]
+        )
+        saved = session.state.saved
+
+        def prepare(member: int) -> None:
+            original.show(member)
+            for path, variable in original.state.saved.items():
+                saved[path].update(variable.array)
+
+        session.executor.take(saved.values(), prepare)
+        return twin
+
+    if not TYPE_CHECKING:  # type checkers would take any name for an attribute
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            if "device" in vars(self):
+                warn_of_assigning(self, name, self._template.config)
+            object.__setattr__(self, name, value)
 
     def __len__(self) -> int:
         return len(self.seeds)

@@ -21,6 +21,7 @@ from agents.fit.trainee import Slot, Trainee
 from agents.fit.trainer import train
 from agents.fit.writers import Writer
 from agents.options.option import count
+from agents.parts.storage import check_room
 from agents.run.evaluation import CAP, Evaluation, evaluate_together
 from agents.run.history import History
 from agents.run.host_loop import HostLoop, env_seeds
@@ -64,7 +65,11 @@ class Team(Mapping[str, Agent]):
         self._open(make, agents, seed)
 
     def _open(self, make: Callable[[], Any] | None, agents: dict[str, Agent], seed: int) -> None:
-        self._make, self._agents, self._seed, self._steps = make, agents, seed, 0
+        sessions = [session_of(x) for x in agents.values()]
+        for device in {x.devices[0] for x in sessions}:
+            needed = sum(x.replay_bytes for x in sessions if x.devices[0] == device)
+            check_room(needed, "The replay of the Team's agents (buffer_size)", device)
+        self._agents, self._make, self._seed, self._steps = agents, make, seed, 0
 
     def __getitem__(self, name: str) -> Agent:
         return self._agents[name]

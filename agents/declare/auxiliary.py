@@ -9,6 +9,7 @@ from agents.declare.declaration import Declaration, collect_updates, spec_of
 from agents.options.config import Config
 from agents.options.option import changed
 from agents.parts.novelty import VisitCounts, distillation_error
+from agents.parts.spaces import Layout
 from symgraph import nn
 
 
@@ -29,8 +30,21 @@ def warn_of_idle_options(g: Declaration) -> None:
     idle = set(spec.settings) - spec.asked - {"tau"}  # `update_target` reads that one
     if spec.own_networks and all(spec.own_networks):
         idle |= {"net_arch", "leaf_arch", "activation"}
+    else:
+        _warn_of_stacked_images(spec.fields.seen)
     for name in changed(spec.config, idle):
         warnings.warn(f"{name} has no effect: nothing in this agent reads it.", stacklevel=5)
+
+
+def _warn_of_stacked_images(observations: Layout) -> None:
+    for leaf in observations.leaves:
+        if len(leaf.shape) > 3 and leaf._replace(shape=leaf.shape[-3:]).is_image:
+            warnings.warn(
+                f"{leaf.name('obs')} has the shape {leaf.shape}, and an image has at most three "
+                "axes, so its bytes go unscaled into an MLP. In place of a stacking wrapper, pass "
+                f"frame_stack={leaf.shape[0]}; or reshape the frames into channels.",
+                stacklevel=6,
+            )
 
 
 def _add_bonus(g: Declaration, config: Config) -> None:
@@ -46,8 +60,10 @@ def _add_bonus(g: Declaration, config: Config) -> None:
         elif config.bonus == "rnd":
             error = distillation_error(g["next_obs"])
             g["rnd_error"], g["rnd_loss"] = error, g.mean(error)
-            # The error itself falls by orders of magnitude, which no one scale would suit.
-            novelty = g.fixed(error / (g["rnd_loss"] + 1e-20))
+            # Over its mean so far it starts near 1 at any scale, and fades where a state is known.
+            moments = parts.RunningMoments(name="errors")
+            g.track(seen := moments.updates(error))
+            novelty = g.fixed(error / (seen[moments.mean] + 1e-20))
             g.minimize(g["rnd_loss"], name="rnd")
             g.watch("rnd_loss")
         else:

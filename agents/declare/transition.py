@@ -1,6 +1,7 @@
 """From a batch of raw transitions to the tensors that every agent starts with."""
 
 import jax
+import numpy as np
 
 import symgraph as sg
 import symgraph.tensor as T
@@ -42,7 +43,8 @@ def declare_transition(g: Declaration) -> None:
                 f"The observation's {MASK} has {mask.shape[1]} entries, and {g.action_space} needs "
                 f"{actions.mask_width}. If it is no mask, pass action_mask=False."
             )
-        g[MASK] = mask != 0
+        order = actions.mask_order
+        g[MASK] = (mask if order == sorted(order) else mask[:, np.array(order)]) != 0
 
 
 def _seen(g: Declaration, leaf: Leaf, raw: T.Tensor) -> T.Tensor:

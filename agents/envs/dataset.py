@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from agents.envs.demonstrations import read_demonstrations, refuse_rows
+from agents.envs.demonstrations import check_in_space, read_demonstrations
 from agents.parts.fields import MASK_FIELD, next_name
 from agents.parts.spaces import MASK, Layout, Leaf, WithMask
 
@@ -137,11 +137,7 @@ def _in_space(name: str, x: np.ndarray, leaf: Leaf) -> np.ndarray:
         x = x.reshape(len(x), *leaf.shape)
     if x.shape[1:] != leaf.shape:
         raise ValueError(f"The recorded {name} has rows of {x.shape[1:]}, for {leaf.space}.")
-    (low, high), whole = leaf.bounds, leaf.space.dtype.kind != "f"
-    values = x if whole else x.astype("float32", copy=False)
-    refuse_rows(name, x, (values < low) | (values > high), f"lies outside {leaf.space}")
-    if whole and x.dtype.kind == "f":
-        refuse_rows(name, x, x != np.rint(x), f"must hold whole numbers, for {leaf.space}")
+    check_in_space(name, x, leaf)
     return x.astype(leaf.dtype, order="C")
 
 

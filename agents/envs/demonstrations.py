@@ -13,7 +13,9 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from agents.parts.fields import Fields, next_name
+from agents.envs.border import looks_scaled, outside, warn_of_bounds
+from agents.parts.fields import MASK_FIELD, Fields, Kind, next_name
+from agents.parts.spaces import Layout, Leaf
 from agents.parts.storage import check_room
 
 
@@ -84,8 +86,12 @@ def refuse_rows(name: str, x: np.ndarray, wrong: np.ndarray, rule: str) -> None:
 
 
 def as_fields(arrays: Mapping[str, np.ndarray], fields: Fields) -> dict[str, np.ndarray]:
-    """An array for each of an agent's `fields`. Stacked frames are made from the rows before."""
-    found, frames = {}, fields.frames()
+    """An array for each of an agent's `fields`, with values that its spaces can hold.
+
+    Stacked frames are made from the rows before. With no mask, all actions are legal.
+    """
+    found, frames, leaves = {}, fields.frames(), fields.leaves()
+    arrays = fields.open_masks(len(next(iter(arrays.values())))) | dict(arrays)
     for name, like in fields.items():
         if name in arrays:
             x = arrays[name]
@@ -94,13 +100,50 @@ def as_fields(arrays: Mapping[str, np.ndarray], fields: Fields) -> dict[str, np.
         else:
             raise ValueError(f"The recorded arrays lack {name}. They have {', '.join(arrays)}.")
         found[name] = x.astype(like.dtype, copy=False)
-        exact = like.dtype.kind == "f" or (found[name] == x).all()
-        if x.shape[1:] != like.shape[1:] or not exact:
-            raise ValueError(
-                f"The recorded {name} has rows of {x.dtype}{list(x.shape[1:])}, and this agent's "
-                f"are {like.dtype}{list(like.shape[1:])}."
-            )
+        rows = f"has rows of {x.dtype}{list(x.shape[1:])}, and this agent's are {like.dtype}"
+        if x.shape[1:] != like.shape[1:]:
+            raise ValueError(f"The recorded {name} {rows}{list(like.shape[1:])}.")
+        if like.dtype.kind != "f":
+            refuse_rows(name, x, found[name] != x, rows)
+        if name in leaves:
+            check_in_space(name, x, leaves[name], loose=name not in fields.of(Kind.ACTION))
+    refuse_illegal(found, fields.actions)
     return found
+
+
+def check_in_space(name: str, x: np.ndarray, leaf: Leaf, *, loose: bool = False) -> None:
+    """Refuse values that are not the leaf's. Past a Box's bounds, `loose` ones only warn."""
+    if (
+        leaf.space.dtype.kind != "f"
+        and x.dtype.kind == "f"
+        and not (loose and leaf.dtype.kind == "f")
+    ):
+        refuse_rows(name, x, x != np.rint(x), f"must hold whole numbers, for {leaf.space}")
+    if looks_scaled(leaf, x):
+        raise ValueError(
+            f"The recorded {name} has floats from 0 to 1, and {leaf.space} is of bytes."
+        )
+    if loose and leaf.is_box:
+        warn_of_bounds("The recorded data", name, leaf, x)
+    else:
+        refuse_rows(name, x, outside(leaf, x), f"lies outside {leaf.space}")
+
+
+def refuse_illegal(arrays: Mapping[str, np.ndarray], actions: Layout) -> None:
+    """Refuse an action that the mask recorded beside it forbids."""
+    if MASK_FIELD not in arrays or arrays[MASK_FIELD][0].size != actions.mask_width:
+        return
+    masks = arrays[MASK_FIELD].reshape(len(arrays[MASK_FIELD]), -1) != 0
+    for slot in actions.mask_slots():
+        if (name := actions.leaves[slot.leaf].name("action")) in arrays:
+            legal, x = (
+                masks[:, slot.start : slot.stop],
+                np.moveaxis(arrays[name], 0, -1)[slot.element],
+            )
+            allowed = legal[
+                np.arange(len(x)), np.clip(x.astype(int) - slot.first, 0, legal.shape[1] - 1)
+            ]
+            refuse_rows(name, x, ~allowed & legal.any(1), f"is one that {MASK_FIELD} forbids")
 
 
 def episode_starts(arrays: Mapping[str, np.ndarray]) -> np.ndarray:

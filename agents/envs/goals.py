@@ -14,7 +14,7 @@ import numpy as np
 
 import symgraph as sg
 import symgraph.tensor as T
-from agents.envs.host import EnvError
+from agents.envs.border import EnvError
 from agents.parts.spaces import Layout
 
 ACHIEVED, DESIRED = "achieved_goal", "desired_goal"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -10,20 +11,17 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from agents.parts.spaces import Layout
-
-_LARGEST = float(np.finfo("float32").max)
-
-
-class EnvError(RuntimeError):
-    """An env broke Gymnasium's contract."""
+from agents.envs.border import LARGEST, Border, EnvError
+from agents.envs.games import Game
+from agents.parts.spaces import MASK, Layout
 
 
 class Transition(NamedTuple):
     """One step of each env. At an episode's end, `next_obs` is its final observation.
 
     Attributes:
-        episodes: For each episode that ended: the env's index, the return and the length.
+        episodes: For each episode that ended: the env's index, the return and the length. Where
+            lives end episodes, these are of whole games; see `games.py`.
         skipped: Marks the envs, if any, that only reset in this step. Their rows are no
             transitions.
     """
@@ -65,11 +63,25 @@ class HostEnvs:
         """
         raise NotImplementedError
 
+    def set_params(self, params: Sequence[Any]) -> None:
+        """Give each copy of a JaxEnv its `params`."""
+        raise NotImplementedError
+
     def close(self) -> None:
         """Close the envs that this object made."""
 
 
-class EnvList(HostEnvs):
+class Informing(HostEnvs):
+    """Those in this process.
+
+    Attributes:
+        infos: What came with each of `obs`.
+    """
+
+    infos: Sequence[dict[str, Any]]
+
+
+class EnvList(Informing):
     """Single envs, stepped in turn.
 
     Args:
@@ -83,57 +95,69 @@ class EnvList(HostEnvs):
         self, envs: Sequence[gym.Env[Any, Any]], name: str, limit: int | None, owned: bool
     ) -> None:
         self.count = len(envs)
-        self._envs, self._name, self._owned = envs, name, owned
-        self._limit = limit or math.inf
-        self._observations = Layout(envs[0].observation_space)
+        self._envs, self._owned, self._limit = envs, owned, limit or math.inf
+        self._border = Border(name, envs[0].observation_space)
         self._actions = Layout(envs[0].action_space, actions=True)
-        self._scores, self._lengths = [0.0] * self.count, [0] * self.count
-        self._steps = 0
 
     def reset(self, seeds: Sequence[int]) -> None:
-        self.obs = self._empty()
-        for i, seed in enumerate(seeds):
-            self._restart(i, self.obs, seed=seed)
-        check_values(self._name, self._steps, self._observations, self.obs)
+        self._scores, self._lengths = [0.0] * self.count, [0] * self.count
+        self.obs = self._border.empty(self.count)
+        self.infos = [self._restart(i, seed=seed) for i, seed in enumerate(seeds)]
+        self._games = [Game(env) for env in self._envs]
+        self._border.check(self.obs)
 
     def step(self, actions: Sequence[np.ndarray]) -> Transition:
         # This runs once per env step, so it keeps to lists and floats where arrays would be slower.
-        self._steps += 1
-        next_obs, rewards, infos, episodes = self._empty(), [], [], []
+        border = self._border
+        border.step += 1
+        next_obs, rewards, infos, ended = border.empty(self.count), [], [], []
         terminated, truncated = [False] * self.count, [False] * self.count
         nested, scores, lengths = self._actions.nested, self._scores, self._lengths
         for i, env in enumerate(self._envs):
             result = env.step(
-                self._actions.unflatten([x[i] for x in actions]) if nested else actions[0][i]
+                self._actions.as_declared([x[i] for x in actions]) if nested else actions[0][i]
             )
             if len(result) != 5:
                 raise self._old_api(f"step returned {len(result)} values, not 5")
             obs, reward, finished, cut, info = result
-            self._write(i, next_obs, obs)
-            if type(reward) is not float or not -_LARGEST < reward < _LARGEST:
-                reward = self._number(reward)
+            border.write(next_obs, i, obs)
+            if type(reward) is not float or not -LARGEST < reward < LARGEST:
+                reward = border.reward(reward)
             rewards.append(reward)
             infos.append(info)
             scores[i] += reward
             lengths[i] += 1
             if finished or cut or lengths[i] >= self._limit:
                 terminated[i], truncated[i] = bool(finished), bool(cut) or lengths[i] >= self._limit
-                episodes.append((i, scores[i], lengths[i]))
-        check_values(self._name, self._steps, self._observations, next_obs)
-        self.obs = next_obs
-        if episodes:
-            self.obs = [x.copy() for x in next_obs]
-            for i, _, _ in episodes:
-                infos[i] = dict(infos[i])  # an env may reuse the dict
-                self._restart(i, self.obs)
-            check_values(self._name, self._steps, self._observations, self.obs)
+                ended.append(i)
+        border.check(next_obs)
+        self.obs, self.infos = next_obs, infos
+        episodes = self._end(ended, infos) if ended else []
         return Transition(next_obs, rewards, terminated, truncated, infos, episodes)
+
+    def set_params(self, params: Sequence[Any]) -> None:
+        for env, own in zip(self._envs, params, strict=True):
+            env.set_wrapper_attr("params", own)
 
     def close(self) -> None:
         for env in self._envs if self._owned else ():
             env.close()
 
-    def _restart(self, i: int, arrays: list[np.ndarray], **seed: Any) -> None:
+    def _end(self, ended: list[int], infos: list[Any]) -> list[tuple[int, float, int]]:
+        """Restart these envs. Returns the games that are over."""
+        self.obs, following, games = [x.copy() for x in self.obs], list(infos), []
+        for i in ended:
+            infos[i] = dict(infos[i])  # an env may reuse the dict, and its mask
+            if MASK in infos[i]:
+                infos[i][MASK] = copy.deepcopy(infos[i][MASK])
+            self._games[i].add(self._scores[i], self._lengths[i], infos[i])
+            following[i] = self._restart(i)
+            games += [(i, *result) for result in self._games[i].take()]
+        self._border.check(self.obs)
+        self.infos = following
+        return games
+
+    def _restart(self, i: int, **seed: Any) -> dict[str, Any]:
         try:
             result = self._envs[i].reset(**seed)
         except TypeError as error:
@@ -142,66 +166,78 @@ class EnvList(HostEnvs):
             raise self._old_api("reset takes no seed= and options=") from error
         if not isinstance(result, tuple) or len(result) != 2 or not isinstance(result[1], dict):
             raise self._old_api("reset did not return (obs, info)")
-        self._write(i, arrays, result[0])
+        self._border.write(self.obs, i, result[0])
         self._scores[i] = self._lengths[i] = 0
-
-    def _number(self, reward: Any) -> float:
-        try:
-            number = float(np.asarray(reward).item())
-        except (TypeError, ValueError):
-            raise self._broken(f"the reward is {reward!r}, not one number") from None
-        if not -_LARGEST < number < _LARGEST:
-            raise self._broken(f"the reward is {number}, which is NaN or inf in float32")
-        return number
-
-    def _empty(self) -> list[np.ndarray]:
-        return [np.empty((self.count, *x.shape), x.dtype) for x in self._observations.leaves]
-
-    def _write(self, i: int, arrays: list[np.ndarray], obs: Any) -> None:
-        layout = self._observations
-        if type(obs) is np.ndarray and not layout.nested and obs.shape == layout.leaves[0].shape:
-            arrays[0][i] = obs
-            return
-        try:
-            for leaf, array, x in zip(
-                layout.leaves,
-                arrays,
-                layout.flatten(obs) if layout.nested else (obs,),
-                strict=False,
-            ):
-                if np.shape(x) != leaf.shape:
-                    raise ValueError(
-                        f"{leaf.name('obs')} has the shape {np.shape(x)}, and its space "
-                        f"{leaf.shape}"
-                    )
-                array[i] = x
-        except (TypeError, ValueError) as error:
-            raise self._broken(str(error).rstrip(".")) from None
-
-    def _broken(self, cause: str) -> EnvError:
-        return EnvError(f"{self._name}, step {self._steps}: {cause}.")
+        return result[1]
 
     def _old_api(self, cause: str) -> EnvError:
-        return self._broken(
+        return self._border.broken(
             f"{cause}, as in the old Gym API. Gymnasium's reset(seed=, options=) returns "
             "(obs, info), and its step (obs, reward, terminated, truncated, info)"
         )
 
 
-def check_values(name: str, step: int, layout: Layout, obs: list[np.ndarray]) -> None:
-    """Refuse NaN and inf, and discrete observations outside their space."""
-    for i, x in enumerate(obs):
-        leaf = layout.leaves[i]
-        if x.dtype.kind == "f":
-            if not (
-                math.isfinite(sum(x.ravel().tolist())) if x.size < 64 else np.isfinite(x).all()
-            ):
-                raise EnvError(f"{name}, step {step}: {leaf.name('obs')} holds NaN or inf.")
-        elif (
-            not isinstance(leaf.space, gym.spaces.Box)
-            and ((x < leaf.start) | (x >= leaf.start + leaf.choices)).any()
-        ):
-            raise EnvError(f"{name}, step {step}: {leaf.name('obs')} lies outside {leaf.space}.")
+class Joined(HostEnvs):
+    """Groups of envs as one. A subclass says how a group is asked.
+
+    Args:
+        counts: The number of envs in each group.
+    """
+
+    def __init__(self, counts: Sequence[int]) -> None:
+        self.count, ends = sum(counts), np.cumsum(counts).tolist()
+        self._shares = [slice(end - n, end) for n, end in zip(counts, ends, strict=True)]
+
+    def reset(self, seeds: Sequence[int]) -> None:
+        self._call("reset", [seeds[share] for share in self._shares])
+
+    def step(self, actions: Sequence[np.ndarray]) -> Transition:
+        parts = self._call("step", [[x[share] for x in actions] for share in self._shares])
+        next_obs, *lists, episodes, skipped = zip(*parts, strict=True)
+        ended = [
+            (share.start + i, *rest)
+            for share, part in zip(self._shares, episodes, strict=True)
+            for i, *rest in part
+        ]
+        joined = [[x for part in field for x in part] for field in lists]
+        waiting = None if skipped[0] is None else np.concatenate(skipped)
+        return Transition._make([_join(next_obs), *joined, ended, waiting])
+
+    def set_params(self, params: Sequence[Any]) -> None:
+        self._ask("set_params", [params[share] for share in self._shares])
+
+    def _call(self, method: str, arguments: list[Any]) -> list[Any]:
+        results, obs = zip(*self._ask(method, arguments), strict=True)
+        self.obs = _join(obs)
+        return list(results)
+
+    def _ask(self, method: str, arguments: list[Any]) -> list[Any]:
+        """What `answer` gives for each group and its argument."""
+        raise NotImplementedError
+
+
+class Groups(Joined):
+    """Groups in this process."""
+
+    def __init__(self, groups: Sequence[HostEnvs]) -> None:
+        super().__init__([x.count for x in groups])
+        self._groups = groups
+
+    def close(self) -> None:
+        for group in self._groups:
+            group.close()
+
+    def _ask(self, method: str, arguments: list[Any]) -> list[Any]:
+        return [answer(x, method, given) for x, given in zip(self._groups, arguments, strict=True)]
+
+
+def answer(envs: HostEnvs, method: str, argument: Any) -> tuple[Any, list[np.ndarray] | None]:
+    """The result of one of their methods, and their observations after it."""
+    return getattr(envs, method)(argument), vars(envs).get("obs")
+
+
+def _join(parts: Sequence[list[np.ndarray]]) -> list[np.ndarray]:
+    return [np.concatenate(leaf) for leaf in zip(*parts, strict=True)]
 
 
 def read_info(info: dict[str, Any], key: str, shape: tuple[int, ...], name: str) -> np.ndarray:
@@ -215,11 +251,9 @@ def read_info(info: dict[str, Any], key: str, shape: tuple[int, ...], name: str)
     )
 
 
-def make_list(
-    make: Callable[[], gym.Env[Any, Any]], count: int, name: str, limit: int | None
-) -> EnvList:
+def make_several(make: Callable[[], Any], count: int, name: str) -> list[Any]:
     """`count` new envs."""
     envs = [make() for _ in range(count)]
     if len({id(env.unwrapped) for env in envs}) < count:
         raise ValueError(f"The function that makes {name} must return a new env from each call.")
-    return EnvList(envs, name, limit, owned=True)
+    return envs

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -12,7 +13,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from agents.parts.spaces import Layout
+from agents.envs.border import looks_scaled, outside
+from agents.envs.masks import flat_mask
+from agents.parts.spaces import MASK, Layout
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -20,9 +23,9 @@ class JaxEnv:
     """One env as two pure functions. The library vectorises it, resets it and counts its steps.
 
     Attributes:
-        reset: `key -> (state, obs)`. The state is any pytree of arrays.
+        reset: `key -> (state, obs)`. The state is any pytree of arrays and keys. It may add `info`.
         step: `(key, state, action) -> (state, obs, reward, terminated)`. It may add `truncated`,
-            and after that a dict of arrays as `info`.
+            and after that a dict of arrays as `info`, which may hold an `action_mask`.
         observation_space, action_space: Gymnasium spaces.
         max_episode_steps: The time limit, if there is one.
         name: What messages and logs call it.
@@ -30,10 +33,12 @@ class JaxEnv:
             `jax.random` but `poisson`.
         compute_reward, compute_terminated: For hindsight: `(achieved_goal, desired_goal, info)`
             to the reward of one step, and to whether it ends the episode.
+        params: A pytree of numbers, which `reset` and `step` then take as a last argument. An
+            agent's `env_params` can change them. What the functions close over cannot change.
     """
 
-    reset: Callable[[Any], tuple[Any, Any]]
-    step: Callable[[Any, Any, Any], tuple[Any, ...]]
+    reset: Callable[..., tuple[Any, ...]]
+    step: Callable[..., tuple[Any, ...]]
     observation_space: gym.Space[Any]
     action_space: gym.Space[Any]
     max_episode_steps: int | None = None
@@ -41,6 +46,7 @@ class JaxEnv:
     generator: str = "threefry2x32"
     compute_reward: Callable[[Any, Any, Any], Any] | None = None
     compute_terminated: Callable[[Any, Any, Any], Any] | None = None
+    params: Any = None
 
 
 class Running(NamedTuple):
@@ -64,45 +70,64 @@ class Outcome(NamedTuple):
     score: Any
 
 
-class JaxEnvs:
-    """Copies of a JaxEnv side by side, with time limits and automatic resets."""
+@jax.tree_util.register_dataclass
+@dataclass
+class _Key:
+    """A JAX key in an env's state, as the integers that a Variable can hold."""
 
-    def __init__(self, env: JaxEnv, limit: int | None) -> None:
-        self._env, self._limit = env, limit
+    data: Any
+    impl: Any = field(metadata={"static": True})
+
+
+class JaxEnvs:
+    """Copies of a JaxEnv side by side, with time limits and automatic resets.
+
+    With a `mask` of some width, that of `info` is the last leaf of each observation. An observation
+    that is not in its space makes the step's reward NaN, which the loop takes for the env's fault.
+    The methods' `params` are the leaves of the env's.
+    """
+
+    def __init__(self, env: JaxEnv, limit: int | None, mask: int = 0) -> None:
+        self._env, self._limit, self._mask = env, limit, mask
         self._observations = Layout(env.observation_space)
         self._actions = Layout(env.action_space, actions=True)
 
-    def reset(self, key: Any, count: int) -> Running:
+    def reset(self, key: Any, count: int, params: list[Any]) -> Running:
         """`count` envs at the start of an episode."""
-        return jax.vmap(self._reset_one)(jax.random.split(_typed(self._env, key), count))
+        keys = jax.random.split(_typed(self._env, key), count)
+        return jax.vmap(functools.partial(self._reset_one, self._nested(params)))(keys)
 
     def step(
-        self, key: Any, running: Running, fresh: Running, actions: list[Any]
+        self, key: Any, running: Running, fresh: Running, actions: list[Any], params: list[Any]
     ) -> tuple[Running, Outcome]:
         """One step of all envs. One whose episode ends goes on from its row of `fresh`."""
         keys = jax.random.split(_typed(self._env, key), len(running.length))
-        return jax.vmap(self._step_one)(keys, running, fresh, actions)
+        step = functools.partial(self._step_one, self._nested(params))
+        return jax.vmap(step)(keys, running, fresh, actions)
 
-    def _reset_one(self, key: Any) -> Running:
-        result = self._env.reset(key)
-        if not isinstance(result, tuple) or len(result) != 2:
-            raise TypeError(f"{self._env.name}'s reset must return (state, obs)")
-        state = jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(x)), result[0])
-        return Running(state, self._observe(result[1]), jnp.int32(0), jnp.float32(0))
+    def _nested(self, params: list[Any]) -> Any:
+        return jax.tree.structure(self._env.params).unflatten(params)
+
+    def _reset_one(self, params: Any, key: Any) -> Running:
+        state, obs, info = _reset(self._env, key, params)
+        state = jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(x)), _stored(state))
+        leaves, misfit = self._observe(obs, info)
+        return Running(state, leaves, jnp.int32(0), jnp.where(misfit, jnp.nan, jnp.float32(0)))
 
     def _step_one(
-        self, key: Any, now: Running, fresh: Running, actions: list[Any]
+        self, params: Any, key: Any, now: Running, fresh: Running, actions: list[Any]
     ) -> tuple[Running, Outcome]:
         bounded = [
             _bound(leaf.space, x) for leaf, x in zip(self._actions.leaves, actions, strict=True)
         ]
-        result = self._env.step(key, now.state, self._actions.unflatten(bounded))
-        if not isinstance(result, tuple) or not 4 <= len(result) <= 6:
-            raise TypeError(f"{self._env.name}'s step must return (state, obs, reward, terminated)")
-        state, obs, reward, terminated, truncated, info = _completed(result)
+        result = _step(self._env, key, _live(now.state), bounded, params)
+        state, obs, reward, terminated, truncated, info = result
         reward = jnp.asarray(reward, "float32").reshape(())
         terminated, truncated = (jnp.asarray(x, bool).reshape(()) for x in (terminated, truncated))
-        after = Running(state, self._observe(obs), now.length + 1, now.score + reward)
+        leaves, misfit = self._observe(obs, info)
+        if any(leaf.dtype.kind != "f" for leaf in self._observations.leaves):
+            reward = jnp.where(misfit | jnp.isnan(now.score), jnp.nan, reward)
+        after = Running(_stored(state), leaves, now.length + 1, now.score + reward)
         if self._limit is not None:
             truncated |= after.length >= self._limit
 
@@ -119,16 +144,29 @@ class JaxEnvs:
         outcome = Outcome(after.obs, reward, terminated, truncated, info, after.length, after.score)
         return jax.tree.map(continued, now, after, fresh), outcome
 
-    def _observe(self, obs: Any) -> list[Any]:
-        found = []
+    def _observe(self, obs: Any, info: dict[str, Any]) -> tuple[list[Any], Any]:
+        """The leaves, and whether any is not what its space can hold; see `border.py`."""
+        found, misfit = [], False
         for leaf, x in zip(self._observations.leaves, self._observations.flatten(obs), strict=True):
-            found.append(jnp.asarray(x, leaf.dtype))
-            if found[-1].shape != leaf.shape:
+            found.append(stored := (x := jnp.asarray(x)).astype(leaf.dtype))
+            if x.shape != leaf.shape:
                 raise ValueError(
-                    f"{self._env.name} gave {leaf.name('obs')} of shape {found[-1].shape}; its "
-                    f"space has {leaf.shape}"
+                    f"{self._env.name} gave {leaf.name('obs')} of shape {x.shape}; its space has "
+                    f"{leaf.shape}"
                 )
-        return found
+            if leaf.dtype.kind != "f" and x.dtype != leaf.dtype:
+                misfit |= (stored != x).any() | looks_scaled(leaf, x)
+            if not leaf.is_box:
+                misfit |= outside(leaf, stored).any()
+        if self._mask:
+            mask = flat_mask(info.get(MASK, np.ones(self._mask)), self._actions.space, jnp)
+            if mask.size != self._mask:
+                raise ValueError(
+                    f"{self._env.name} gave an action mask of {mask.size} entries, for "
+                    f"{self._mask} actions. If it is no mask, pass action_mask=False"
+                )
+            found.append(mask.astype("int8"))
+        return found, misfit
 
 
 class AsGymnasium(gym.Env[Any, Any]):
@@ -136,31 +174,76 @@ class AsGymnasium(gym.Env[Any, Any]):
 
     def __init__(self, env: JaxEnv) -> None:
         self.observation_space, self.action_space = env.observation_space, env.action_space
-        self._env = env
+        self._env, self.params = env, env.params
+        self._flatten = Layout(env.action_space, actions=True).flatten
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        self._state, obs = _call(self._env, "reset", self._key())
-        return jax.device_get(obs), {}
+        self._state, *result = _call(_reset, self._env, self._key(), self.params)
+        return tuple(jax.device_get(result))
 
     def step(self, action: Any) -> Any:
-        self._state, *result = _completed(
-            _call(self._env, "step", self._key(), self._state, action)
-        )
+        given = self._key(), self._state, self._flatten(action), self.params
+        self._state, *result = _call(_step, self._env, *given)
         return tuple(jax.device_get(result))
 
     def _key(self) -> np.ndarray:
         return self.np_random.integers(2**32, size=2, dtype="uint32")
 
 
-def _completed(result: tuple[Any, ...]) -> list[Any]:
-    """A step's result with `truncated` and `info`, where it leaves them out."""
-    return [*result, *[False, {}][len(result) - 4 :]]
+def gives_mask(env: JaxEnv) -> bool:
+    """Whether the `info` of its reset or its step has an action mask."""
+
+    def infos(key: Any) -> None:
+        state, _, first = _reset(env, key := _typed(env, key), env.params)
+        leaves = Layout(env.action_space, actions=True).leaves
+        actions = [_bound(x.space, jnp.zeros(x.shape, x.dtype)) for x in leaves]
+        found.append(MASK in first or MASK in _step(env, key, state, actions, env.params)[-1])
+
+    found: list[bool] = []
+    with contextlib.suppress(Exception):  # training meets the same fault, and names it
+        jax.eval_shape(infos, np.zeros(2, "uint32"))
+    return any(found)
+
+
+def _reset(env: JaxEnv, key: Any, params: Any) -> tuple[Any, ...]:
+    """`(state, obs, info)`."""
+    result = env.reset(key) if env.params is None else env.reset(key, params)
+    if isinstance(result, tuple) and len(result) == 2:
+        return *result, {}
+    if not isinstance(result, tuple) or len(result) != 3 or not isinstance(result[2], dict):
+        raise TypeError(f"{env.name}'s reset must return (state, obs)")
+    return result
+
+
+def _step(env: JaxEnv, key: Any, state: Any, actions: list[Any], params: Any) -> tuple[Any, ...]:
+    """Its result on an action's leaves, with `truncated` and `info` where it leaves them out."""
+    given = key, state, Layout(env.action_space, actions=True).as_declared(actions)
+    result = env.step(*given) if env.params is None else env.step(*given, params)
+    if not isinstance(result, tuple) or not 4 <= len(result) <= 6:
+        raise TypeError(f"{env.name}'s step must return (state, obs, reward, terminated)")
+    return *result, *[False, {}][len(result) - 4 :]
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _call(env: JaxEnv, method: str, key: Any, *args: Any) -> Any:
-    return getattr(env, method)(_typed(env, key), *args)
+def _call(function: Callable[..., Any], env: JaxEnv, key: Any, *args: Any) -> Any:
+    return function(env, _typed(env, key), *args)
+
+
+def _stored(state: Any) -> Any:
+    def plain(x: Any) -> Any:
+        is_key = isinstance(x, jax.Array) and jnp.issubdtype(x.dtype, jax.dtypes.prng_key)
+        return _Key(jax.random.key_data(x), jax.random.key_impl(x)) if is_key else x
+
+    return jax.tree.map(plain, state)
+
+
+def _live(state: Any) -> Any:
+    return jax.tree.map(
+        lambda x: jax.random.wrap_key_data(x.data, impl=x.impl) if isinstance(x, _Key) else x,
+        state,
+        is_leaf=lambda x: isinstance(x, _Key),
+    )
 
 
 def _typed(env: JaxEnv, key: Any) -> Any:

@@ -1,8 +1,10 @@
 """From what a user passes as `env` to a Source."""
 
+import contextlib
 import dataclasses
 import functools
 import importlib
+import numbers
 import os
 from collections.abc import Mapping
 from typing import Any, Protocol, runtime_checkable
@@ -12,8 +14,9 @@ import gymnasium as gym
 import symgraph as sg
 from agents.envs import classic, masks
 from agents.envs.dataset import Dataset, recording_of
-from agents.envs.jax_env import AsGymnasium, JaxEnv
+from agents.envs.jax_env import AsGymnasium, JaxEnv, gives_mask
 from agents.envs.source import Source
+from agents.envs.wrapped import layers
 
 
 @runtime_checkable
@@ -30,17 +33,21 @@ def resolve(
 ) -> Source:
     """Describe `env`.
 
-    `limit` replaces its time limit, and `kwargs` go to `gymnasium.make`. With `masked`, it is
-    reset once, to see whether its `info` has an action mask.
+    `limit` replaces its time limit, and `kwargs` go to `gymnasium.make`. With `masked`, action
+    masks are obeyed, and it is reset once to see whether it has one.
     """
     if names_data(env):
         env = Dataset(env)
     if kwargs and not isinstance(env, str | Source):
         raise ValueError("env_kwargs go to gymnasium.make, so they need an env id.")
     if isinstance(env, Source):
-        return env
+        return dataclasses.replace(env, masked=masked)
+    return dataclasses.replace(_described(env, limit, kwargs or {}, masked), masked=masked)
+
+
+def _described(env: Any, limit: int | None, kwargs: Mapping[str, Any], masked: bool) -> Source:
     if isinstance(env, str):
-        return _from_id(env, limit, kwargs or {}, masked)
+        return _from_id(env, limit, kwargs, masked)
     if isinstance(env, Dataset):
         recording = recording_of(env)
         return Source(
@@ -51,14 +58,13 @@ def resolve(
             recording=recording,
         )
     if isinstance(env, JaxEnv):
+        about, limit = _spaces(env, masked), limit or env.max_episode_steps
         make = functools.partial(AsGymnasium, env)
-        return Source(
-            name=env.name, **_spaces(env), limit=limit or env.max_episode_steps, make=make, jax=env
-        )
+        return Source(name=env.name, **about, limit=limit, make=make, jax=env)
     if isinstance(env, gym.Env | gym.vector.VectorEnv):
         return _from_instance(env, limit, masked, instance=env)
     if callable(env):
-        with _as_env(env()) as probe:
+        with contextlib.closing(_as_env(env())) as probe:
             return _from_instance(probe, limit, masked, make=env)
     return _as_env(env)
 
@@ -76,7 +82,7 @@ def resolve_other(own: Source, env: Any = None, kwargs: Mapping[str, Any] | None
         other = own if env is None else resolve(env, kwargs=kwargs)
     other.check_playable()
     own.check_spaces(other, playing=True)
-    return dataclasses.replace(other, mask=own.mask)
+    return dataclasses.replace(other, mask=own.mask, masked=own.masked, lent=env is not None)
 
 
 def names_data(env: Any) -> bool:
@@ -108,10 +114,10 @@ def find_spec(env_id: str) -> gym.envs.registration.EnvSpec:
 
 def _from_id(env_id: str, limit: int | None, kwargs: Mapping[str, Any], masked: bool) -> Source:
     spec = find_spec(env_id)
-    limit = limit or kwargs.get("max_episode_steps") or spec.max_episode_steps
+    limit = limit or _stated_limit(spec, kwargs)
     # By its spec, so that a worker process can make an env that was registered at run time.
     make = functools.partial(
-        gym.make, spec, **{**kwargs, "max_episode_steps": limit, "disable_env_checker": True}
+        gym.make, spec, **{**kwargs, "max_episode_steps": limit or -1, "disable_env_checker": True}
     )
     try:
         probe = make()
@@ -133,7 +139,7 @@ def _from_id(env_id: str, limit: int | None, kwargs: Mapping[str, Any], masked: 
 
 def _from_instance(env: Any, limit: int | None, masked: bool, **how: Any) -> Source:
     single = env.envs[0] if isinstance(env, gym.vector.SyncVectorEnv) else env
-    own = _own_limit(single)
+    own = _own_limit(env)
     if limit and own and limit > own:
         raise ValueError(f"max_episode_steps is {limit}, but the env itself stops at {own}.")
     name = single.spec.id if single.spec else type(single.unwrapped).__name__
@@ -141,16 +147,30 @@ def _from_instance(env: Any, limit: int | None, masked: bool, **how: Any) -> Sou
     shortened = (
         bool(limit) and limit != own and (own is not None or type(env) is gym.vector.SyncVectorEnv)
     )
+    if isinstance(env, gym.vector.VectorEnv) or "instance" in how:
+        how["fixed_count"] = env.num_envs if isinstance(env, gym.vector.VectorEnv) else 1
     return Source(name=name, **_spaces(env, masked), limit=limit or own, shortened=shortened, **how)
 
 
 def _own_limit(env: Any) -> int | None:
-    spec = env.spec
-    while isinstance(env, gym.Wrapper):
-        if isinstance(env, gym.wrappers.TimeLimit):
-            return env._max_episode_steps
-        env = env.env
-    return spec.max_episode_steps if spec else None
+    """The longest episode of an Env, or of any of a VectorEnv's."""
+    if isinstance(env.unwrapped, gym.vector.SyncVectorEnv):
+        limits = [_own_limit(x) for x in env.unwrapped.envs]
+        return max(filter(None, limits)) if all(limits) else None
+    if wrappers := [x for x in layers(env) if isinstance(x, gym.wrappers.TimeLimit)]:
+        return min(x._max_episode_steps for x in wrappers)
+    if env.spec is None or not isinstance(env, gym.vector.VectorEnv):
+        return env.spec and env.spec.max_episode_steps
+    return _stated_limit(env.spec, env.spec.kwargs)
+
+
+def _stated_limit(spec: Any, kwargs: Mapping[str, Any]) -> int | None:
+    """The limit of an env that is made with these arguments. To Gymnasium, −1 is none."""
+    if (given := kwargs.get("max_episode_steps")) is None:
+        return spec.max_episode_steps
+    if not isinstance(given, numbers.Integral) or (int(given) < 1 and given != -1):
+        raise ValueError(f"max_episode_steps is a count, or -1 for no limit; not {given!r}.")
+    return None if given == -1 else int(given)
 
 
 def _spaces(env: Any, masked: bool = False) -> dict[str, Any]:
@@ -167,11 +187,13 @@ def _spaces(env: Any, masked: bool = False) -> dict[str, Any]:
             raise ValueError(
                 f"{type(env).__name__}'s {name} must be a Gymnasium space, not {space!r}."
             )
-    return found | {"mask": masks.mask_width(env, *found.values()) if masked else 0}
+    width = masks.width_for(*pair) if masked else 0
+    has_mask = width and (gives_mask(env) if isinstance(env, JaxEnv) else masks.has_mask(env))
+    return found | {"mask": width if has_mask else 0}
 
 
 def _as_env(env: Any) -> Any:
-    if isinstance(env, gym.Env):
+    if isinstance(env, gym.Env | gym.vector.VectorEnv):
         return env
     old = " An env for the old Gym API must be ported to gymnasium.Env." * isinstance(env, _Steps)
     raise ValueError(

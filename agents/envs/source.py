@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import dataclasses
-import functools
 import json
+import operator
 import uuid
+import warnings
 import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -17,13 +17,16 @@ import gymnasium as gym
 import numpy as np
 
 from agents.envs import masks, vector
+from agents.envs.copies import copy_env
 from agents.envs.dataset import Recording
 from agents.envs.goals import Goals, HostGoals, JaxGoals
-from agents.envs.host import EnvList, HostEnvs, make_list
+from agents.envs.host import EnvList, Groups, HostEnvs, Informing, make_several
 from agents.envs.jax_env import JaxEnv
-from agents.envs.spaces import is_within, space_to_json
+from agents.envs.spaces import are_alike, is_within
 from agents.envs.workers import Workers
-from agents.parts.spaces import WithMask
+from agents.envs.wrapped import bases
+from agents.parts.fields import MASK_FIELD
+from agents.parts.spaces import Layout, WithMask
 
 _tokens: dict[int, str] = {}
 
@@ -37,11 +40,14 @@ class Source:
         id: The registered id, with any module before it, if the env was given by one.
         kwargs: The arguments for `gymnasium.make`.
         saved_id: That of a checkpoint's env which is not registered here.
-        make: Makes a new Gymnasium env.
-        instance: The user's own Env or VectorEnv, of which no copy can be made.
+        make: Makes a new Gymnasium env, or a VectorEnv.
+        instance: The user's own Env or VectorEnv.
+        fixed_count: How many envs the instance is, or the VectorEnv that `make` makes.
+        lent: Whether the user gave it to be played in, beside the training env.
         jax: The env as pure functions.
         shortened: Whether a VectorEnv's episodes must be cut to keep to `limit`.
-        mask: The length of the action mask in the env's `info`, or 0.
+        mask: The length of the action mask that the agent sees beside observations, or 0.
+        masked: Whether masks are obeyed, also one that the agent does not see.
         recording: The transitions, if it is recorded data.
         faults: What the env's functions raised inside compiled calls, which must not fail.
     """
@@ -55,9 +61,12 @@ class Source:
     saved_id: str | None = None
     make: Callable[[], Any] | None = None
     instance: Any = None
+    fixed_count: int | None = None
+    lent: bool = False
     jax: JaxEnv | None = None
     shortened: bool = False
     mask: int = 0
+    masked: bool = False
     recording: Recording | None = None
     faults: list[BaseException] = field(default_factory=list)
 
@@ -65,13 +74,6 @@ class Source:
     def inputs(self) -> gym.Space[Any]:
         """The space of what `open`'s envs observe."""
         return WithMask(self.observation_space, self.mask) if self.mask else self.observation_space
-
-    @property
-    def fixed_count(self) -> int | None:
-        """How many envs an instance is."""
-        if isinstance(self.instance, gym.vector.VectorEnv):
-            return self.instance.num_envs
-        return None if self.instance is None else 1
 
     @property
     def is_absent(self) -> bool:
@@ -112,7 +114,7 @@ class Source:
             ("action_space", self.action_space, other.action_space),
         ):
             if name not in inferred:
-                fits = ours is theirs or space_to_json(ours) == space_to_json(theirs)
+                fits = are_alike(ours, theirs)
             elif name == "action_space":
                 fits = is_within(ours, theirs, bounds=True)
             else:
@@ -122,6 +124,13 @@ class Source:
                 raise ValueError(
                     f"The agent is for {self.name}, whose {name} is {ours}; that of {other.name} "
                     f"is {theirs}.{advice}"
+                )
+        if MASK_FIELD in Layout(self.inputs).names("obs"):
+            orders = (Layout(x.action_space).mask_order for x in (self, other))
+            if playing and self.recording is None and operator.ne(*orders):
+                raise ValueError(
+                    f"The action masks of {self.name} and {other.name} differ in their order, as "
+                    "the keys of their action spaces do."
                 )
 
     def take_fault(self) -> BaseException | None:
@@ -138,43 +147,72 @@ class Source:
             return HostGoals(lambda *_: np.nan, None, *about)
         if self.recording is not None:
             return HostGoals(*self.recording.goal_functions, *about)
-        if isinstance(self.instance, gym.vector.VectorEnv):
-            return HostGoals.of(vector.single(self.instance, self.name), *about)
-        if self.make is None:
-            return HostGoals.of(self.instance, *about)
-        weakref.finalize(goals := HostGoals.of(env := self.make(), *about), env.close)
-        goals.try_on(env)
+        made = None if self.make is None else self.make()
+        env = self.instance if made is None else made
+        env = vector.single(env, self.name) if isinstance(env, gym.vector.VectorEnv) else env
+        goals = HostGoals.of(env, *about)
+        if made is not None:
+            weakref.finalize(goals, made.close)
+            goals.try_on(env)
+        else:  # the user's own takes no trial steps
+            with contextlib.suppress(Exception):
+                with warnings.catch_warnings(action="ignore"):
+                    twin = copy_env(env)
+                HostGoals.of(twin, *about).try_on(twin)
         return goals
 
+    def shares_envs(self, other: Source) -> bool:
+        """Whether playing in one steps an env of the other's."""
+        ours, theirs = ([] if x.instance is None else bases(x.instance) for x in (self, other))
+        return not set(map(id, ours)).isdisjoint(map(id, theirs))
+
     def stand_in(self) -> Source:
-        """This Source, with another env in place of the user's own, whose episodes must go on."""
-        if self.instance is None:
-            return self
-        if type(self.instance) is gym.vector.AsyncVectorEnv:
-            return dataclasses.replace(self, instance=None, make=self.instance.env_fns[0])
+        """This Source, with a copy in place of the user's own env, whose episodes must go on.
+
+        If there can be none, one that was `lent` stays.
+        """
         try:
-            return dataclasses.replace(self, instance=copy.deepcopy(self.instance))
+            twin = copy_env(self.instance)
         except Exception as error:
+            if self.lent:
+                return self
             raise ValueError(
-                f"The training env cannot be copied ({error!r}). Pass another as env=."
+                f"The training env cannot be copied ({error!r}). Pass another as env=; or that "
+                "one, whose training episodes then start anew."
             ) from error
+        if isinstance(self.instance.unwrapped, gym.vector.AsyncVectorEnv):  # all are new, so close
+            return dataclasses.replace(self, instance=None, make=lambda: twin)
+        return dataclasses.replace(self, instance=twin)
 
     def open(self, count: int, *, workers: int = 0, cap: int | None = None) -> HostEnvs:
-        """`count` envs on the host, or the instance. `cap` is the limit if there is no other."""
-        limit = self.limit or cap
-        if isinstance(self.instance, gym.vector.VectorEnv):
-            limit = self.limit if self.shortened else None
-            return vector.adapt(self.instance, self.name, limit, self.mask)
-        if self.instance is not None:
-            env = masks.Masked(self.instance, self.mask, self.name) if self.mask else self.instance
-            return EnvList([env], self.name, limit, owned=False)
+        """`count` envs on the host, or as many as a VectorEnv has if that is more.
+
+        `cap` is the limit if there is no other.
+        """
         self.check_playable()
-        make: Any = self.make
-        if self.mask:
-            make = functools.partial(masks.make_masked, make, self.mask, self.name)
         if workers:
-            return Workers(make, count, self.name, limit, workers)
-        return make_list(make, count, self.name, limit)
+            alone = dataclasses.replace(self, jax=None, faults=[])
+            return Workers(alone.open, count, self.name, workers)
+        owned, size = self.instance is None, self.fixed_count or 1
+        made = (
+            make_several(self.make, max(count // size, 1), self.name)
+            if self.make
+            else [self.instance]
+        )
+        if not isinstance(made[0], gym.vector.VectorEnv):
+            envs = [masks.asking(x) if self.masked else x for x in made]
+            return self._obeying(EnvList(envs, self.name, self.limit or cap, owned))
+        limit = self.limit if self.shortened else None
+        groups = [
+            self._obeying(vector.adapt(x, self.name, limit, masked=self.masked, owned=owned))
+            for x in made
+        ]
+        return groups[0] if len(groups) == 1 else Groups(groups)
+
+    def _obeying(self, envs: Informing) -> HostEnvs:
+        if not self.masked or all(x.is_box for x in Layout(self.action_space).leaves):
+            return envs
+        return masks.Masked(envs, self.action_space, self.mask, self.name)
 
 
 def identity_of(env: object) -> str:

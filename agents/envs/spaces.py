@@ -11,12 +11,17 @@ from agents.parts.spaces import Layout
 MAX_SPACE_SIZE = 2**24
 
 
-def space_to_json(space: Any) -> dict[str, Any]:
-    """A space as JSON values. Two spaces are compatible if these are equal."""
+def are_alike(first: Any, second: Any) -> bool:
+    """Whether two spaces are equal, but for the order of Dicts' keys."""
+    return first is second or space_to_json(first, sorted) == space_to_json(second, sorted)
+
+
+def space_to_json(space: Any, order: Any = list) -> dict[str, Any]:
+    """A space as JSON values."""
     if isinstance(space, spaces.Dict):
-        return {"Dict": [[key, space_to_json(space[key])] for key in sorted(space.spaces)]}
+        return {"Dict": [[key, space_to_json(space[key], order)] for key in order(space.spaces)]}
     if isinstance(space, spaces.Tuple):
-        return {"Tuple": [space_to_json(item) for item in space.spaces]}
+        return {"Tuple": [space_to_json(item, order) for item in space.spaces]}
     if isinstance(space, spaces.Box):
         bounds = [
             [str(v) for v in (x.flat[:1] if (x == x.flat[0]).all() else x.flat)]
@@ -37,7 +42,7 @@ def space_from_json(data: dict[str, Any]) -> spaces.Space[Any]:
     if math.prod(sizes[0]) > MAX_SPACE_SIZE:
         raise ValueError(f"A saved {kind} is past the limit of {MAX_SPACE_SIZE:,} elements.")
     if kind == "Dict":
-        return spaces.Dict({key: space_from_json(item) for key, item in value})
+        return spaces.Dict([(key, space_from_json(item)) for key, item in value])
     if kind == "Tuple":
         return spaces.Tuple([space_from_json(item) for item in value])
     if kind == "Box":

@@ -7,8 +7,9 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from agents.envs.host import EnvError, HostEnvs, Transition, check_values
-from agents.envs.masks import read_mask
+from agents.envs.border import Border
+from agents.envs.host import HostEnvs, Transition
+from agents.envs.masks import Guard, read_mask, width_for
 from agents.envs.source import Source
 from agents.parts.spaces import MASK, Layout
 
@@ -34,23 +35,25 @@ class Stage(Protocol):
 
 
 class Solo:
-    """The envs of agent 0."""
+    """The envs of agent 0. Those of a JaxEnv may start with other `params` than its own."""
 
     episodes = 0
 
-    def __init__(self, envs: HostEnvs, seeds: Sequence[int]) -> None:
+    def __init__(self, envs: HostEnvs, seeds: Sequence[int], params: Sequence[Any] = ()) -> None:
         with contextlib.ExitStack() as unless_it_starts:
             unless_it_starts.callback(envs.close)
+            if params:
+                envs.set_params(params)
             envs.reset(seeds)
             unless_it_starts.pop_all()
-        self._envs, self.obs = envs, {0: envs.obs}
+        self.envs, self.obs = envs, {0: envs.obs}
 
     def close(self) -> None:
-        self._envs.close()
+        self.envs.close()
 
     def step(self, actions: Mapping[int, Leaves]) -> dict[int, Transition]:
-        step = self._envs.step(actions[0])
-        self.obs = {0: self._envs.obs}
+        step = self.envs.step(actions[0])
+        self.obs = {0: self.envs.obs}
         return {0: step}
 
 
@@ -69,15 +72,22 @@ class Shared:
     ) -> None:
         self._env, self.episodes = env, 0
         self._names, self._sources = list(sources), list(sources.values())
-        self._observations = [Layout(x.inputs) for x in self._sources]
+        self._borders = [Border(x.name, x.observation_space) for x in self._sources]
+        self._guards = {
+            i: Guard(x.action_space, x.name, seed + i)
+            for i, x in enumerate(self._sources)
+            if x.masked and not x.mask
+        }
         self._actions = [Layout(x.action_space, actions=True) for x in self._sources]
         self._limit = min(cap, *(x.limit or math.inf for x in self._sources))
         self._restart(seed)
 
     def step(self, actions: Mapping[int, Leaves]) -> dict[int, Transition]:
+        for i in self._guards.keys() & actions.keys():
+            self._guards[i].legalize(actions[i], 0, self._infos.get(self._names[i], {}))
         obs, rewards, terminated, truncated, infos = self._env.step(
             {
-                self._names[i]: self._actions[i].unflatten([x[0] for x in leaves])
+                self._names[i]: self._actions[i].as_declared([x[0] for x in leaves])
                 for i, leaves in actions.items()
             }
         )
@@ -85,17 +95,15 @@ class Shared:
         staying, found = self._env.agents if self._time < self._limit else (), {}
         for i in actions:
             name, info = self._names[i], dict(infos.get(self._names[i], {}))
-            if not np.isfinite(reward := float(np.asarray(rewards[name]).item())):
-                raise EnvError(
-                    f"{self._sources[i].name}, step {self._time}: the reward is {reward}."
-                )
+            self._borders[i].step = self._time
+            reward = self._borders[i].reward(rewards[name])
             finished = bool(terminated[name])
             cut = bool(truncated[name]) or (name not in staying and not finished)
             score, length = self._running.pop(i, (0.0, 0))
             so_far = score + reward, length + 1
             if not (ended := finished or cut):
                 self._running[i] = so_far
-            after = self._leaves(i, obs[name], info, ended=ended)
+            after = self._leaves(i, obs[name], info)
             found[i] = Transition(
                 after, [reward], [finished], [cut], [info], [(0, *so_far)] * ended
             )
@@ -115,25 +123,20 @@ class Shared:
         self._observe(*self._env.reset(seed=seed))
 
     def _observe(self, obs: Mapping[Any, Any], infos: Mapping[Any, Any]) -> None:
+        self._infos = infos
         self.obs = {
-            i: self._leaves(i, obs[name], infos.get(name, {}), ended=False)
+            i: self._leaves(i, obs[name], infos.get(name, {}))
             for i, name in enumerate(self._names)
             if name in self._env.agents
         }
 
-    def _leaves(self, i: int, obs: Any, info: Mapping[str, Any], *, ended: bool) -> Leaves:
-        source, layout = self._sources[i], self._observations[i]
-        obs = (obs, read_mask(info, source.mask, source.name, ended=ended)) if source.mask else obs
-        leaves = []
-        for leaf, x in zip(layout.leaves, layout.flatten(obs), strict=True):
-            if np.shape(x) != leaf.shape:
-                raise EnvError(
-                    f"{source.name}, step {self._time}: {leaf.name('obs')} has the shape "
-                    f"{np.shape(x)}, and its space {leaf.shape}."
-                )
-            leaves.append(np.array(x, leaf.dtype)[None])
-        check_values(source.name, self._time, layout, leaves)
-        return leaves
+    def _leaves(self, i: int, obs: Any, info: Mapping[str, Any]) -> Leaves:
+        source, border = self._sources[i], self._borders[i]
+        border.write(leaves := border.empty(1), 0, obs)
+        border.check(leaves)
+        if not source.mask:
+            return leaves
+        return [*leaves, read_mask(info, source.action_space, source.mask, source.name)[None]]
 
 
 @runtime_checkable
@@ -164,7 +167,8 @@ def describe_actors(make: Callable[[], Any]) -> dict[Any, Source]:
                 name=f"{name} of {env}",
                 observation_space=env.observation_space(name),
                 action_space=env.action_space(name),
-                mask=Layout(env.action_space(name)).mask_width * (MASK in infos.get(name, {})),
+                mask=width_for(env.observation_space(name), env.action_space(name))
+                * (MASK in infos.get(name, {})),
             )
             for name in env.possible_agents
         }

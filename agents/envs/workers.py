@@ -6,6 +6,7 @@ whose env hangs never sees that, so a guard process kills it when the parent is 
 """
 
 import contextlib
+import functools
 import os
 import pickle
 import signal
@@ -13,13 +14,14 @@ import subprocess
 import sys
 import traceback
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import cloudpickle
 import numpy as np
 
-from agents.envs.host import EnvError, HostEnvs, Transition, make_list
+from agents.envs.border import EnvError
+from agents.envs.host import HostEnvs, Joined, answer
 
 _START = (
     "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); "
@@ -37,21 +39,23 @@ for pid in sys.argv[1:]:
 """
 
 
-class Workers(HostEnvs):
-    """`count` envs from `make`, spread over `processes` workers that step at the same time."""
+class Workers(Joined):
+    """`count` envs, spread over `processes` workers that step at the same time.
+
+    Each calls `make` with the number of its own.
+    """
 
     def __init__(
-        self, make: Callable[[], Any], count: int, name: str, limit: int | None, processes: int
+        self, make: Callable[[int], HostEnvs], count: int, name: str, processes: int
     ) -> None:
-        self.count, self._name = count, name
-        self._shares = [
-            slice(x[0], x[-1] + 1) for x in np.array_split(range(count), min(processes, count))
-        ]
+        counts = [len(x) for x in np.array_split(range(count), min(processes, count))]
+        super().__init__(counts)
+        self._name = name
         self._children: list[Any] = []
         guards: list[Any] = []
         self._finalizer = weakref.finalize(self, _stop, self._children, guards)
-        for share in self._shares:
-            recipe = cloudpickle.dumps((make, share.stop - share.start, name, limit))
+        for own in counts:
+            recipe = cloudpickle.dumps(functools.partial(make, own))
             child: Any = subprocess.Popen(
                 [sys.executable, "-c", _START], stdin=subprocess.PIPE, stdout=subprocess.PIPE
             )
@@ -60,20 +64,6 @@ class Workers(HostEnvs):
             child.stdin.flush()
         command = [sys.executable, "-Ic", _GUARD, *(str(child.pid) for child in self._children)]
         guards.append(subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True))
-
-    def reset(self, seeds: Sequence[int]) -> None:
-        self._ask("reset", [seeds[share] for share in self._shares])
-
-    def step(self, actions: Sequence[np.ndarray]) -> Transition:
-        parts = self._ask("step", [[x[share] for x in actions] for share in self._shares])
-        next_obs, *lists, episodes, _ = zip(*parts, strict=True)
-        ended = [
-            (share.start + i, *rest)
-            for share, part in zip(self._shares, episodes, strict=True)
-            for i, *rest in part
-        ]
-        joined = [[x for part in field for x in part] for field in lists]
-        return Transition._make([_join(next_obs), *joined, ended, None])
 
     def close(self) -> None:
         self._finalizer()
@@ -93,12 +83,7 @@ class Workers(HostEnvs):
                 ) from None
             if isinstance(replies[-1], str):
                 raise EnvError(f"{self._name} failed in a worker:\n{replies[-1]}")
-        self.obs = _join([obs for _, obs in replies])
-        return [result for result, _ in replies]
-
-
-def _join(parts: Sequence[list[np.ndarray]]) -> list[np.ndarray]:
-    return [np.concatenate(leaf) for leaf in zip(*parts, strict=True)]
+        return replies
 
 
 def _stop(children: list[Any], guards: list[Any]) -> None:
@@ -125,10 +110,9 @@ def serve() -> None:
     os.dup2(2, 1)  # what an env prints must not reach the pipe
     with contextlib.suppress(BrokenPipeError):
         try:
-            with contextlib.closing(make_list(*pickle.loads(pickle.load(requests)))) as envs:
+            with contextlib.closing(pickle.loads(pickle.load(requests))()) as envs:
                 while requests.peek(1):
-                    method, argument = pickle.load(requests)
-                    _send(replies, (getattr(envs, method)(argument), envs.obs))
+                    _send(replies, answer(envs, *pickle.load(requests)))
         except Exception:
             _send(replies, traceback.format_exc())
 

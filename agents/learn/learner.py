@@ -20,11 +20,13 @@ class Routine:
         n_steps: The steps of each env in a round.
         warming_up: Whether the loops should act at random.
         replay: The buffer, if there is one.
+        strays: If a user's sampler draws, counts the rows that it drew and replay did not hold.
         tensors: What it computes with, beside the Update's.
     """
 
     warming_up: T.Tensor | bool = False
     replay: Replay | None = None
+    strays: T.Variable | None = None
     tensors: tuple[object, ...] = ()
 
     def __init__(self, update: Update, n_steps: int, n_envs: int) -> None:
@@ -72,6 +74,10 @@ class Learner:
                 "Dataset, use an off-policy agent; or pass the arrays to imitate."
             )
 
+    def _own_bytes(self, spec: Spec) -> int:
+        """The size of a buffer that each member would have to itself."""
+        return 0
+
     def _build(self, spec: Spec, body: Body, targets: Targets) -> Routine:
         """Make the optimizers, the buffers and the Steps."""
         raise NotImplementedError
@@ -80,6 +86,11 @@ class Learner:
 def declare_for(learner: Learner, g: Declaration) -> None:
     """Let a learner add to the declaration, and check it."""
     learner._declare(g)
+
+
+def own_bytes(learner: Learner, spec: Spec) -> int:
+    """The memory that it will ask for, for each member."""
+    return learner._own_bytes(spec)
 
 
 def routine_of(learner: Learner, spec: Spec, body: Body, targets: Targets) -> Routine:

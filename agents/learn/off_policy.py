@@ -17,8 +17,9 @@ from agents.options.option import changed
 from agents.parts import Replay
 from agents.parts.counters import every
 from agents.parts.fields import TRANSITION, Batch, Kind
-from agents.parts.replay import rows_of
+from agents.parts.replay import buffer_bytes, rows_of
 from agents.parts.rows import substitutes
+from agents.parts.state import Lifetime, Owned
 
 ERRORS = "td_error"
 # With no env there are no rounds, and replay holds all the data.
@@ -55,7 +56,7 @@ class Replayed(Learner):
             if Kind.INFO.field(key) not in spec_of(g).fields:
                 g.info(key)
         spec = spec_of(g)
-        fields, recording = spec.fields, spec.source.recording
+        recording = spec.source.recording
         if recording is not None:
             for name in changed(spec.config, _OF_ENVS):
                 warnings.warn(f"{name} has no effect on a Dataset.", stacklevel=5)
@@ -63,9 +64,10 @@ class Replayed(Learner):
             raise ValueError(
                 f"buffer_size must hold at least one round: train_freq * n_envs = {rows}."
             )
-        with sg.Graph():
-            stored = fields.only([*fields.of(*TRANSITION), *fields.frames()])
-            Replay.check_room(stored, recording.rows if recording else self.buffer_size)
+        Replay.check_room(_stored(spec), recording.rows if recording else self.buffer_size)
+
+    def _own_bytes(self, spec: Spec) -> int:
+        return 0 if spec.source.recording else buffer_bytes(_stored(spec), self.buffer_size)
 
     def _build(self, spec: Spec, body: Body, targets: Targets) -> Routine:
         also = [ERRORS, *map(Kind.INFO.field, self._info_keys())]
@@ -74,6 +76,10 @@ class Replayed(Learner):
 
     def _info_keys(self) -> list[str]:
         return [key for sampler in chain(self.sampler) for key in sampler.info_keys]
+
+
+def _stored(spec: Spec) -> Batch:
+    return spec.fields.only([*spec.fields.of(*TRANSITION), *spec.fields.frames()])
 
 
 class _ReplayRoutine(Routine):
@@ -160,7 +166,7 @@ class _ReplayRoutine(Routine):
 
     def _on_a_sample(self, size: int) -> sg.Step:
         update, sampler = self.update, self._sampler
-        drawn, weights = self._draw(size)
+        drawn, weights, stray = self._draw(size)
         sample = sampler.read(drawn[None])
         if len(sample["reward"]) > 1 and not self._looks_ahead:
             raise ValueError(
@@ -177,7 +183,7 @@ class _ReplayRoutine(Routine):
         columns = update.columns(batch | {"truncated": truncated}, size)
         columns[update.fields["truncated"]] = batch["truncated"]
         columns = {key: x[:size] if key.shape[:1] == (None,) else x for key, x in columns.items()}
-        errors = T.Placeholder((size,))
+        errors, strays = T.Placeholder((size,)), T.Placeholder((size,), bool)
         feedback = step_of(sampler, "feedback", rows, errors)
         if errors not in sg.ancestors(list(feedback.updates.values())):
             step = self._on_columns(columns, size, weight).then(feedback)
@@ -188,14 +194,24 @@ class _ReplayRoutine(Routine):
             raise ValueError(f'The sampler needs the sizes of g["{ERRORS}"], which is not named.')
         given = {rows: drawn, weight: weights} | {held[name]: x for name, x in sample.items()}
         self.tensors += (drawn, weights, sample, list(feedback.updates.items()))
-        return sg.Step(updates=step.updates).clone(given)
+        counted = {} if self.strays is None else {self.strays: self.strays + strays.sum()}
+        return sg.Step(updates=step.updates | counted).clone(given | {strays: stray})
 
-    def _draw(self, size: int) -> tuple[T.Tensor, T.Tensor]:
-        """The sampler's rows and weights, with none whose frames are gone."""
+    def _draw(self, size: int) -> tuple[T.Tensor, T.Tensor, T.Tensor]:
+        """The sampler's rows and weights, with none whose frames are gone; and which are stray.
+
+        Those are the rows that replay does not hold. They weigh nothing.
+        """
         rows, weights = draw(self._sampler, size)
+        stray = T.zeros(size, bool)
+        if any(type(x).__module__.partition(".")[0] != "agents" for x in chain(self._sampler)):
+            stray = (rows < 0) | (rows >= self.replay.size)
+            weights = T.where(stray, 0, weights)
+            with sg.Scope("metrics"):
+                self.strays = Owned(0.0, "strays", (1,), lifetime=Lifetime.UNSAVED)
         if rows_of(self.replay).frames:
-            return self.replay.intact(rows), weights[substitutes(self.replay.holds(rows))]
-        return rows, weights
+            return self.replay.intact(rows), weights[substitutes(self.replay.holds(rows))], stray
+        return rows, weights, stray
 
     def _on_columns(
         self, columns: Columns, rows: int, weight: Any = None, output: Any = None

@@ -36,6 +36,7 @@ class Program:
         size = self.round_steps * sum(map(row_bytes, self.fields.values()))
         check_room(size, f"A round of {self.round_steps:,} transitions")
         self._totals = [variable for _, variable in self.update.totals]
+        self._totals += [] if self.routine.strays is None else [self.routine.strays]
 
     def rollout(self) -> dict[str, T.Tensor]:
         """A (time, env, ...) Placeholder for each field of a round."""
@@ -61,7 +62,9 @@ class Program:
     def reporting(self, step: sg.Step) -> sg.Step:
         """`step`, which outputs its own totals, and leaves those of the loops alone."""
         updates = step.clone({x: T.zeros(x.shape) for x in self._totals}).updates
-        return sg.Step(T.concatenate([updates.pop(x) for x in self._totals]), updates)
+        return sg.Step(
+            T.concatenate([updates.pop(x, T.zeros(x.shape)) for x in self._totals]), updates
+        )
 
     def report(self) -> tuple[sg.Step, sg.Step]:
         """Steps that output the totals since the last time, and which weights are finite."""
@@ -75,6 +78,11 @@ class Program:
         for names, _ in self.update.totals:
             counts.append(next(values))
             found |= {name: (next(values), counts[-1]) for name in names}
+        if strays := next(values, 0):
+            raise ValueError(
+                f"The sampler drew {strays:,.0f} rows that replay does not hold, which were left "
+                "out. Rows are numbered from 0 to below replay.size."
+            )
         return int(counts[self.update.lead]), found
 
     def metrics(self, totals: np.ndarray) -> dict[str, float]:

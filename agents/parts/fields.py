@@ -7,9 +7,11 @@ import enum
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 import symgraph as sg
 import symgraph.tensor as T
-from agents.parts.spaces import MASK, Layout
+from agents.parts.spaces import MASK, Layout, Leaf
 
 Batch = Mapping[str, T.Tensor]
 
@@ -101,6 +103,19 @@ class Fields(Mapping[str, T.Tensor]):
     def frames(self) -> dict[str, str]:
         """For each field of stacked frames, the observation's leaf that they precede."""
         return {frames_name(x): x for x in self.of(Kind.OBS) if frames_name(x) in self}
+
+    def leaves(self) -> dict[str, Leaf]:
+        """For each field of an observation or an action, the part of its space."""
+        layouts = self.observations, self.actions, self.observations
+        kinds = zip((Kind.OBS, Kind.ACTION, Kind.NEXT_OBS), layouts, strict=True)
+        return {leaf.name(kind.value): leaf for kind, layout in kinds for leaf in layout.leaves}
+
+    def open_masks(self, rows: int) -> dict[str, np.ndarray]:
+        """Masks that allow all actions, for the fields of one that is beside the observations."""
+        if len(self.observations.leaves) == len(self.seen.leaves):
+            return {}
+        mask = np.broadcast_to(np.int8(1), (rows, self.actions.mask_width))
+        return dict.fromkeys([MASK_FIELD, next_name(MASK_FIELD)], mask)
 
     def later(self, remembered: Batch) -> dict[T.Tensor, T.Tensor]:
         """The mapping that clones a tensor onto the next step, which has this memory."""

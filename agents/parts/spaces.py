@@ -81,8 +81,22 @@ class Leaf(NamedTuple):
         return np.asarray(self.space.start if self.is_categorical else 0, "int32")
 
 
+class Slot(NamedTuple):
+    """The entries of an action mask for one element of a leaf, whose least value is `first`."""
+
+    leaf: int
+    element: tuple[int, ...]
+    first: int
+    start: int
+    stop: int
+
+
 class Layout:
-    """The leaves of a space, in one order. Dict keys are sorted, so their order never matters."""
+    """The leaves of a space, in one order.
+
+    Dict keys are sorted, so weights never depend on their order. An env gets actions, and gives
+    masks, in the order that its space declares.
+    """
 
     def __init__(self, space: spaces.Space[Any], *, actions: bool = False) -> None:
         self.space = space
@@ -98,6 +112,25 @@ class Layout:
     def mask_width(self) -> int:
         """The length of an action mask: an entry for each value of each categorical element."""
         return sum(int(x.choices.sum()) for x in self.leaves if x.is_categorical)
+
+    def mask_slots(self, *, binary: bool = False) -> list[Slot]:
+        """The parts of an env's mask. With `binary` it has two entries for each bit too."""
+        index, slots = {leaf.path: i for i, leaf in enumerate(self.leaves)}, list[Slot]()
+        for path, _ in _walk(self.space, (), list):
+            leaf = self.leaves[index[path]]
+            if leaf.is_categorical or (binary and not leaf.is_box):
+                firsts = np.broadcast_to(leaf.start, leaf.shape)
+                for element, n in np.ndenumerate(leaf.choices):
+                    start = slots[-1].stop if slots else 0
+                    slots.append(
+                        Slot(index[path], element, int(firsts[element]), start, start + int(n))
+                    )
+        return slots
+
+    @property
+    def mask_order(self) -> list[int]:
+        """The entries of an env's mask, in the order of the leaves."""
+        return [i for slot in sorted(self.mask_slots()) for i in range(slot.start, slot.stop)]
 
     def names(self, field: str) -> list[str]:
         """The leaves' keys in a batch."""
@@ -122,6 +155,10 @@ class Layout:
         """The inverse of `flatten`."""
         return _nest(self.space, iter(leaves)) if self.nested else leaves[0]
 
+    def as_declared(self, leaves: Sequence[Any]) -> Any:
+        """`unflatten`, with the keys of each Dict in the space's own order."""
+        return _nest(self.space, iter(leaves), declared=True)
+
     def placeholders(self, field: str) -> list[T.Tensor]:
         """A Placeholder for a batch of each leaf."""
         return [T.Placeholder((None, *x.shape), x.dtype, x.name(field)) for x in self.leaves]
@@ -145,13 +182,13 @@ def _label(space: Any, path: Path) -> Path:
     return path
 
 
-def _walk(space: Any, path: Path) -> Iterator[tuple[Path, Any]]:
+def _walk(space: Any, path: Path, order: Any = sorted) -> Iterator[tuple[Path, Any]]:
     if isinstance(space, spaces.Dict):
-        for key in sorted(space.spaces):
-            yield from _walk(space[key], (*path, key))
+        for key in order(space.spaces):
+            yield from _walk(space[key], (*path, key), order)
     elif isinstance(space, spaces.Tuple):
         for index, item in enumerate(space.spaces):
-            yield from _walk(item, (*path, index))
+            yield from _walk(item, (*path, index), order)
     elif isinstance(
         space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
     ):
@@ -164,11 +201,12 @@ def _walk(space: Any, path: Path) -> Iterator[tuple[Path, Any]]:
         )
 
 
-def _nest(space: Any, leaves: Iterator[Any]) -> Any:
+def _nest(space: Any, leaves: Iterator[Any], *, declared: bool = False) -> Any:
     if isinstance(space, spaces.Dict):
-        return {key: _nest(space[key], leaves) for key in sorted(space.spaces)}
+        found = {key: _nest(space[key], leaves, declared=declared) for key in sorted(space.spaces)}
+        return {key: found[key] for key in space.spaces} if declared else found
     if isinstance(space, spaces.Tuple):
-        return tuple(_nest(item, leaves) for item in space.spaces)
+        return tuple(_nest(item, leaves, declared=declared) for item in space.spaces)
     return next(leaves)
 
 

@@ -9,7 +9,7 @@ import symgraph as sg
 import symgraph.tensor as T
 from agents.envs.demonstrations import OneLane, is_one_lane
 from agents.learn.program import Program
-from agents.parts.fields import MASK_FIELD, Fields, Kind
+from agents.parts.fields import Fields, Kind
 from agents.run.policy import as_batch
 from agents.run.session import Session
 
@@ -58,7 +58,12 @@ def read(session: Session, name: str, batch: Mapping[str, Any], *, debug: bool =
 
 
 def compute(
-    session: Session, key: Any, build: Callable[[], Any], batch: Mapping[str, Any], *, debug: bool
+    session: Session,
+    key: Any,
+    build: Callable[[], Any],
+    batch: Mapping[str, Any],
+    *,
+    debug: bool = False,
 ) -> Any:
     """The tensors that `build` gives, on `batch`. They are built once for each `key`."""
     alone = _is_of_one_env(session, batch)
@@ -88,9 +93,17 @@ def read_rows(session: Session, name: str, state: Any, **values: Any) -> Any:
         layout = fields.seen if field == "obs" else fields.actions
         leaves, single = as_batch(layout, value, field)
         batch |= dict(zip(layout.names(field), leaves, strict=True))
-    unknown = fields.only([*fields.of(Kind.MEMORY), MASK_FIELD])
-    blank = {key: np.zeros((len(leaves[0]), *x.shape[1:])) for key, x in unknown.items()}
-    found = read(session, name, blank | dict(state or {}) | batch)
+    memory = fields.of(Kind.MEMORY)
+    blank = {key: np.zeros((len(leaves[0]), *x.shape[1:])) for key, x in memory.items()}
+    if unknown := [key for key in state or () if key not in memory]:
+        raise ValueError(f"This agent has no {unknown[0]}. {sg.suggest(unknown[0], memory)}")
+
+    def as_acting() -> Any:  # what training reads as recorded, acting computes
+        body = session.program.body
+        live = {fields[key]: x for key, x in body.recorded.items()}
+        return sg.clone(body.tensor(name), live)
+
+    found = compute(session, ("acting", name), as_acting, blank | dict(state or {}) | batch)
     return found[0] if single else found
 
 
@@ -127,6 +140,8 @@ def _is_of_one_env(session: Session, batch: Mapping[str, Any]) -> bool:
 def _flatten(batch: Mapping[str, Any], fields: Fields) -> list[np.ndarray]:
     """The arrays for `fields`, from a batch whose observations and actions may be nested."""
     given = flat_names(batch, fields)
+    rows = next((np.shape(given[name])[:1] for name in fields if name in given), ())
+    given = (fields.open_masks(*rows) if rows else {}) | given
     if lacking := [name for name in fields if name not in given]:
         raise ValueError(f"The batch lacks {', '.join(lacking)}. It needs {', '.join(fields)}.")
     arrays = [np.asarray(given[name]) for name in fields]

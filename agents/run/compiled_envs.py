@@ -23,18 +23,19 @@ class CompiledEnvs:
         columns: `episodes`, which counts them, and the metrics of an episode.
     """
 
-    def __init__(self, program: Program, unroll: int) -> None:
+    def __init__(self, program: Program, params: list[T.Variable], unroll: int) -> None:
         source, config = program.spec.source, program.spec.config
         assert source.jax is not None
         self._program, self._n, self._name = program, config.n_envs, source.name
         self.columns = ["episodes", "episode_return", "episode_length"]
         self.columns += [f"info/{key}" for key in config.log_info]
-        envs = JaxEnvs(source.jax, source.limit)
+        envs = JaxEnvs(source.jax, source.limit, source.mask)
+        self._params = params
         self._reset, self._step = (
             sg.Op[Any](f, name=f"env_{f.__name__}") for f in (envs.reset, envs.step)
         )
         with sg.Scope("loop", reuse=True):
-            first, running = self._reset(T.random.key(), self._n), Lifetime.EPISODE
+            first, running = self._reset(T.random.key(), self._n, params), Lifetime.EPISODE
             self._running = jax.tree.map(
                 lambda x: Owned(0, "env", x.shape, x.dtype, lifetime=running), first
             )
@@ -54,8 +55,8 @@ class CompiledEnvs:
         program, running, fields = self._program, self._running, self._program.fields
         choice = program.acting.for_loops(running.obs, self._memory, program.routine.warming_up)
         actions = [choice.fields[name] for name in fields.of(Kind.ACTION)]
-        fresh = self._reset(T.random.key(), self._n)
-        after, outcome = self._step(T.random.key(), running, fresh, actions)
+        fresh = self._reset(T.random.key(), self._n, self._params)
+        after, outcome = self._step(T.random.key(), running, fresh, actions, self._params)
         names = fields.of(Kind.OBS, Kind.NEXT_OBS, Kind.OUTCOME)
         given = (
             *running.obs,

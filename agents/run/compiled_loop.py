@@ -7,7 +7,7 @@ import numpy as np
 
 import symgraph as sg
 import symgraph.tensor as T
-from agents.envs.host import EnvError
+from agents.envs.border import EnvError
 from agents.learn.program import Program
 from agents.parts.fields import Kind
 from agents.run.compiled_envs import CompiledEnvs
@@ -56,7 +56,7 @@ class CompiledLoop:
             session.spread(envs.started)
             error = EnvError(
                 f"{session.source.name}, by step {session.steps:,}: an observation or a reward is "
-                "NaN or inf."
+                "NaN or inf, or an observation is not in its space. loop='host' tells which."
             )
         return [*reports[:-1], reports[-1]._replace(error=error)]
 

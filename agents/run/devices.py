@@ -27,10 +27,10 @@ def choose_loop(config: Config, source: Source) -> str:
         if idle := changed(config, ("n_envs", "workers", "loop")):
             raise ValueError(f"A Dataset has no envs to step, so it takes no {idle[0]}.")
         return "recorded"
-    if config.workers and (config.loop == "compiled" or source.instance is not None):
+    if config.workers and (config.loop == "compiled" or source.fixed_count is not None):
         raise ValueError(
             "workers make their own envs for the host loop, so they need loop='host' or 'auto', "
-            "and an id or a function."
+            "and an id or a function that makes one env."
         )
     if config.loop == "compiled" and source.jax is None:
         raise ValueError(

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import jax
 import numpy as np
 
 from agents.envs.demonstrations import OneLane
@@ -95,13 +96,20 @@ def evaluate(
 
     The transitions are appended to `rows`, if that is given.
     """
-    if source.instance is session.source.instance:
+    params = session.env_params.get() if source.make is session.source.make else None
+    if source.instance is not None and source.instance is session.source.instance:
         source = source.stand_in()
+    if source.shares_envs(session.source):
+        session.close()  # its episodes cannot go on
     policy, scores, attempts = Policy(session), _Scores(session, source.name), itertools.count()
+    count = source.fixed_count or min(episodes, _COPIES)
     with (
-        contextlib.closing(source.open(min(episodes, _COPIES), cap=CAP)) as envs,
+        jax.default_device(session.devices[0]),
+        contextlib.closing(source.open(count, cap=CAP)) as envs,
         policy.drawing_from(seed, deterministic=deterministic),
     ):
+        if params is not None:
+            envs.set_params([params] * count)
         _play(
             envs,
             lambda obs, start: policy.choose(obs, start, deterministic=deterministic)[0],
@@ -161,22 +169,29 @@ def _play(
             running: list[list[Any]] = [[] for _ in start]
             scores, lengths = np.zeros(envs.count), np.zeros(envs.count, int)
         obs, actions = envs.obs, act(envs.obs, start)
-        step = envs.step([x.copy() for x in actions])
+        step = envs.step(taken := [x.copy() for x in actions])
+        real = np.ones(envs.count, bool) if step.skipped is None else ~step.skipped
         scores += step.reward
         lengths += 1
         ended = np.logical_or(step.terminated, step.truncated)
         cut = (lengths >= CAP) & np.logical_not(step.terminated) & (not limited)
         if rows is not None:
+            # An illegal choice may have been replaced; and an env may write to a Box's action.
+            actions = [
+                old if old.dtype.kind == "f" else x for old, x in zip(actions, taken, strict=True)
+            ]
             ends = step.terminated, step.truncated | cut
             fields = (*obs, *actions, *step.next_obs, step.reward, *ends)
-            for i in range(envs.count):
-                running[i] = [] if start[i] else running[i]
+            for i in np.flatnonzero(real).tolist():
                 running[i].append([x[i] for x in fields])
-        for i in np.flatnonzero((ended | cut) & (left > 0)).tolist():
-            if rows is not None:
-                rows += running[i]
-            found.add(scores[i], lengths[i], step.infos[i], capped=bool(cut[i]))
-            left[i] -= 1
+        over = {i: (scores[i], lengths[i]) for i in np.flatnonzero(cut).tolist()}
+        for i, (score, length) in sorted((over | {i: (x, n) for i, x, n in step.episodes}).items()):
+            if left[i]:
+                found.add(score, length, step.infos[i], capped=bool(cut[i]))
+                left[i] -= 1
+                if rows is not None:
+                    rows += running[i]
+            running[i] = []
         restart = bool((cut & ~ended).any())  # a VectorEnv cannot reset one env alone
         start = step.starting
         scores[start] = lengths[start] = 0

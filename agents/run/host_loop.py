@@ -2,7 +2,9 @@
 
 import contextlib
 from collections.abc import Callable, Sequence
+from typing import Any
 
+import jax
 import numpy as np
 
 from agents.envs.stages import Solo, Stage
@@ -39,6 +41,21 @@ class HostLoop:
     def run(
         self, plan: list[int], episodes: np.ndarray | None, stop: Callable[[], bool]
     ) -> list[Report]:
+        with jax.default_device(self._seats[0].session.devices[0]):  # for a JaxEnv's own calls
+            return self._run(plan, episodes, stop)
+
+    def close(self) -> None:
+        stage, self._stage = self._stage, None
+        for seat in self._seats:
+            seat.forget()
+        if stage is not None:
+            stage.close()
+
+    def _run(
+        self, plan: list[int], episodes: np.ndarray | None, stop: Callable[[], bool]
+    ) -> list[Report]:
+        if isinstance(self._stage, Solo) and (params := self._params()):
+            self._stage.envs.set_params(params)
         stage = self._stage = self._stage or (self._share or self._open)()
         seats, done, error, stage.episodes = self._seats, 0, None, 0
         faults = [seat.session.source.faults for seat in seats]
@@ -62,13 +79,6 @@ class HostLoop:
             error = seat.session.source.take_fault() or error
         return [Report(done if self._share else tallies[0].steps, ended, tallies, error)]
 
-    def close(self) -> None:
-        stage, self._stage = self._stage, None
-        for seat in self._seats:
-            seat.forget()
-        if stage is not None:
-            stage.close()
-
     def _round(self, stage: Stage) -> None:
         seats, over = self._seats, False
         while not over:
@@ -84,4 +94,9 @@ class HostLoop:
         session = self._seats[0].session
         config, steps = session.spec.config, session.steps
         seeds = [x for m in session.members for x in env_seeds(config.n_envs, m.seed, steps, 0)]
-        return Solo(session.source.open(len(seeds), workers=config.workers), seeds)
+        return Solo(session.source.open(len(seeds), workers=config.workers), seeds, self._params())
+
+    def _params(self) -> list[Any]:
+        """Those of each copy of a JaxEnv."""
+        session = self._seats[0].session
+        return [x for x in session.params_of_members() for _ in range(session.spec.config.n_envs)]

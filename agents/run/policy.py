@@ -1,6 +1,7 @@
 """Acting outside the loops: for the user's own calls, and for evaluation."""
 
 import contextlib
+import operator
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 
 import symgraph as sg
 import symgraph.tensor as T
+from agents.envs.masks import flat_mask
 from agents.learn.acting import restarted
 from agents.learn.program import Program
 from agents.parts.fields import Kind
@@ -37,12 +39,13 @@ class Policy:
         fields, width = self._session.spec.fields, self._session.source.mask
         leaves, single = as_batch(fields.seen, obs, "obs")
         if width or mask is not None:
-            leaves.append(_as_mask(mask, len(leaves[0]), width))
-        actions, extras = self.choose(leaves, start, state=state, deterministic=deterministic)
-        action = fields.actions.unflatten(actions)
+            leaves.append(_as_mask(mask, fields.actions, len(leaves[0]), width))
+        actions, extras, memory = self.choose(
+            leaves, start, state=state, deterministic=deterministic
+        )
         if single:
-            action, extras = jax.tree.map(lambda x: x[0], (action, extras))
-        return action, extras | ({"state": self.memory} if self.memory else {})
+            actions, extras = [x[0] for x in actions], {name: x[0] for name, x in extras.items()}
+        return fields.actions.as_declared(actions), extras | ({"state": memory} if memory else {})
 
     def choose(
         self,
@@ -51,10 +54,10 @@ class Policy:
         *,
         deterministic: bool,
         state: Mapping[str, Any] | None = None,
-    ) -> tuple[list[np.ndarray], Named]:
-        """For the leaves of a batch of observations: those of the envs' actions, and the fields.
+    ) -> tuple[list[np.ndarray], Named, Named]:
+        """For the leaves of a batch of observations: those of the actions, the fields, the memory.
 
-        The memory is `state`, or else the last call's, and is cleared where an episode `start`s.
+        That begins as `state`, or else the last call's, and is cleared where an episode `start`s.
         """
         program, rows = self._session.program, len(obs[0])
         memory, layout = program.acting.memory, program.fields.actions
@@ -69,8 +72,9 @@ class Policy:
         if any(len(x) != rows for x in old):
             raise ValueError(f"The state must have a row for each of the {rows} observations.")
         given = [*old, np.broadcast_to(start, rows)] if memory else []
-        fields, self.memory = self._function(deterministic)(*obs, *given)
-        return layout.to_env([fields[name] for name in layout.names("action")]), fields
+        fields, left = self._function(deterministic)(*obs, *given)
+        self.memory = left  # which another thread may replace at once
+        return layout.to_env([fields[name] for name in layout.names("action")]), fields, left
 
     @contextlib.contextmanager
     def drawing_from(self, seed: int, *, deterministic: bool) -> Iterator[None]:
@@ -113,18 +117,32 @@ def as_batch(layout: Layout, value: Any, field: str) -> tuple[list[np.ndarray], 
     return [x[None] for x in arrays] if single else arrays, single
 
 
-def _as_mask(mask: Any, rows: int, width: int) -> np.ndarray:
-    """`act`'s `action_mask` as a batch, for an env whose `info` has one of `width` entries."""
+def _as_mask(mask: Any, actions: Layout, rows: int, width: int) -> np.ndarray:
+    """`act`'s `action_mask` as a batch, for an env that has one of `width` entries."""
     if not width:
-        raise ValueError("action_mask= is for envs with a mask in info, and this agent's has none.")
+        raise ValueError(
+            "action_mask= is for envs with a mask in info or from action_masks(), and this "
+            "agent's has none."
+        )
     if mask is None:
         warnings.warn(
-            "This env masks its actions. Pass action_mask=info['action_mask']; without it, all "
-            "count as legal.",
+            "This env masks its actions. Pass action_mask=info['action_mask'], or what "
+            "action_masks() gives; without it, all count as legal.",
             stacklevel=4,
         )
         return np.ones((rows, width), "int8")
-    mask = np.concatenate(mask, -1) if isinstance(mask, tuple) else np.asarray(mask)
+    flat = flat_mask(mask, actions.space)
+    if flat.size == width:
+        mask = flat
+    elif isinstance(mask, tuple) and all(np.shape(x) == (width,) for x in mask):
+        mask = list(mask)  # as a VectorEnv's `call` gives them
+    elif isinstance(mask, Mapping | tuple) and flat.size == rows * width:  # parts of a batch
+        each = [
+            jax.tree.map(operator.itemgetter(i), mask, is_leaf=lambda x: type(x) is list)
+            for i in range(rows)
+        ]
+        mask = [flat_mask(x, actions.space) for x in each]
+    mask = np.asarray(mask)
     if mask.shape not in ((width,), (rows, width)):
         raise ValueError(f"action_mask must be ({width},) or ({rows}, {width}), not {mask.shape}.")
     return np.broadcast_to(mask != 0, (rows, width))

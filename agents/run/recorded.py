@@ -1,6 +1,7 @@
 """Recorded transitions in replay: putting them there, and learning from them with no env steps."""
 
 import functools
+import warnings
 from collections.abc import Mapping
 
 import numpy as np
@@ -10,6 +11,7 @@ import symgraph.tensor as T
 from agents.envs.demonstrations import as_fields
 from agents.learn.program import Program
 from agents.parts.replay import rows_of
+from agents.parts.state import Lifetime, lifetime_of
 from agents.run.executor import Compiled
 from agents.run.loop import DivergenceError, Tally
 from agents.run.session import Session
@@ -17,7 +19,27 @@ from agents.run.session import Session
 CHUNK = 256  # the rows, or the updates, of one compiled call
 
 
-def add_transitions(session: Session, given: Mapping[str, np.ndarray], *, track: bool) -> None:
+def add_transitions(session: Session, given: Mapping[str, np.ndarray]) -> None:
+    """See `OffPolicyAgent.add_transitions`. The rows continue none of its envs' episodes."""
+    program = session.program
+    running = {v: v.value for v, _ in program.body.before if Lifetime.EPISODE in lifetime_of(v)}
+    try:
+        for variable in running:
+            variable.reset()
+        _store(session, given, track=True)
+    finally:
+        for variable, value in running.items():
+            variable.update(value)
+    rows, capacity = len(given["reward"]), program.routine.buffer().capacity
+    if rows > capacity:
+        warnings.warn(
+            f"Replay holds {capacity:,} rows, so the first {rows - capacity:,} of these {rows:,} "
+            "do not fit. Raise buffer_size, or pass an agents.Dataset as the env.",
+            stacklevel=3,
+        )
+
+
+def _store(session: Session, given: Mapping[str, np.ndarray], *, track: bool) -> None:
     """Store rows in each member's replay. With `track`, its normalisers see them too."""
     program, executor = session.program, session.executor
     arrays = list(as_fields(given, program.fields).values())
@@ -25,7 +47,7 @@ def add_transitions(session: Session, given: Mapping[str, np.ndarray], *, track:
 
     def store(rows: int, program: Program) -> Compiled:
         batch, learn = program.fields.placeholders(rows), program.routine.store
-        step = program.tracking(learn, batch) if track else learn(batch)
+        step = program.tracking(learn, batch, lanes=1) if track else learn(batch)
         return executor.compile(list(batch.values()), sg.Step(updates=step.updates))
 
     restart = session.cached("restart", lambda x: executor.compile([], x.routine.restart()))
@@ -57,7 +79,7 @@ def load_dataset(session: Session) -> None:
         # After an interrupted call, the rows that it stored are not stored again.
         arrays = as_fields(recording.arrays, session.program.fields)
         rest = {name: x[stored:] for name, x in arrays.items()}
-        add_transitions(session, rest, track=not session.knows_data)
+        _store(session, rest, track=not session.knows_data)
     session.knows_data = True
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import dataclasses
+import threading
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, TypeVar
 
@@ -13,19 +14,23 @@ import symgraph.tensor as T
 from agents.declare.declaration import Declaration, EditError, editing, spec_of
 from agents.declare.spec import Spec
 from agents.declare.transition import declare_transition
+from agents.envs.copies import copy_env
 from agents.envs.source import Source
-from agents.learn.learner import Learner, declare_for
+from agents.learn.learner import Learner, declare_for, own_bytes
 from agents.learn.program import Program
-from agents.learn.state import State, Values, assign
-from agents.parts.state import is_shared
+from agents.learn.state import State, Values, assign, is_stream
+from agents.parts.state import Lifetime, is_shared, lifetime_of
+from agents.parts.storage import check_room
 from agents.run import devices
 from agents.run.compiled_envs import CompiledEnvs
 from agents.run.ensemble import Ensemble
+from agents.run.env_params import EnvParams
 from agents.run.executor import Executor
 from agents.run.loop import Loop
 from agents.run.member import Member, Record
 
 _Made = TypeVar("_Made")
+_BUILDING = threading.RLock()  # threads that act at once must not each build a graph
 
 
 class Session:
@@ -39,6 +44,7 @@ class Session:
 
     Attributes:
         loop_name: "host", "compiled" or "recorded".
+        env_params: Those of a JaxEnv.
         loop: The one that runs it, once there is one.
         total_steps: The steps that schedules run over, once that is known.
         knows_data: Whether its normalisers have seen its Dataset.
@@ -65,6 +71,7 @@ class Session:
         self._program: Program | None = None
         self._cache: dict[Any, Any] = {}
         with self.state.graph:
+            self.env_params = EnvParams(source.jax and source.jax.params)
             g = Declaration(config, source)
             declare_transition(g)
             self._learner = declare(g)
@@ -89,30 +96,38 @@ class Session:
         return self.spec.clock.count
 
     @property
+    def replay_bytes(self) -> int:
+        """The size of the buffer that each member has to itself."""
+        return own_bytes(self._learner, self.spec)
+
+    @property
     def program(self) -> Program:
         """The final graph."""
-        return self._program or self._derive()
+        if self._program is not None:
+            return self._program
+        with _BUILDING:
+            return self._program or self._derive()
 
     @property
     def derived(self) -> State:
         """The state, with all that is derived in it."""
-        if self._program is None:
-            self._derive()
+        _ = self.program
         return self.state
 
     @property
     def envs(self) -> CompiledEnvs | None:
         """Those of the compiled loop."""
-        if self._program is None:
-            self._derive()
+        _ = self.program
         return self._envs
 
     def cached(self, key: Any, make: Callable[[Program], _Made]) -> _Made:
         """What `make` gives, made once for each `key` and Program, in a Graph of its own."""
         if key not in self._cache:
-            program = self.program
-            with sg.Graph(device=self.devices[0]):
-                self._cache[key] = make(program)
+            with _BUILDING:
+                program = self.program
+                if key not in self._cache:  # another thread may have made it by now
+                    with sg.Graph(device=self.devices[0]):
+                        self._cache[key] = make(program)
         return self._cache[key]
 
     def show(self, member: int, *, replay: bool = True) -> None:
@@ -125,6 +140,19 @@ class Session:
     def spread(self, *variables: T.Variable) -> None:
         """Give all members the values that these Variables have."""
         self.executor.take(variables, lambda _: None)
+
+    def params_of_members(self) -> list[Any]:
+        """Each member's `env_params`; none if the env has none."""
+        found = []
+        for member in range(len(self.members) if self.env_params.variables else 0):
+            self.executor.show(member, self.env_params.variables)
+            found.append(self.env_params.get())
+        return found
+
+    def set_params(self, params: list[Any]) -> None:
+        """Give each member its `env_params`: all of them, or none."""
+        values: list[Any] = [self.env_params.checked(x) for x in params]
+        self.executor.take(self.env_params.variables, lambda i: assign(values[i]))
 
     def set_total(self, steps: int | None) -> None:
         """Set the steps that schedules run over."""
@@ -153,6 +181,12 @@ class Session:
         self.become(member)
         self.set_total(member.config.total_steps)
 
+    def redraw(self) -> None:
+        """Let the random streams and the envs' episodes start anew from the lone member's seed."""
+        for path, variable in self.derived.saved.items():
+            if is_stream(path) or Lifetime.EPISODE in lifetime_of(variable):
+                variable.reset()
+
     def restore(
         self, values: list[Values], records: list[Record], total: int | None, *, knows_data: bool
     ) -> None:
@@ -167,6 +201,10 @@ class Session:
     def populate(self, members: list[Member]) -> None:
         """Run these members in place of the first."""
         threads = len(self.devices)
+        sharing = len(members) if self.devices[0].platform == "cpu" else -(-len(members) // threads)
+        # The graph's own Variables hold one more buffer, through which members are shown.
+        what = f"The replay of {sharing} members (buffer_size)"
+        check_room((sharing + 1) * self.replay_bytes, what, self.devices[0])
         if self.loop_name == "host":  # Python is the limit there, so make the fewest calls
             threads = 1
         elif threads == 1 and self.devices[0].platform == "cpu":
@@ -208,11 +246,11 @@ class Session:
         """An independent Session of one member, in the same state. Host envs start new episodes."""
         self.show(member)
         twin, own = copy.copy(self), self.members[member]
-        instance = copy.deepcopy(self.source.instance)
+        instance = None if self.source.instance is None else copy_env(self.source.instance)
         memo[id(self.source)] = dataclasses.replace(self.source, instance=instance)
         memo |= {id(x): x for x in (self.spec.config, own.config, *self.devices)}
-        twin.state, twin.spec, twin._learner, own = copy.deepcopy(
-            (self.state, self.spec, self._learner, own), memo
+        twin.state, twin.spec, twin._learner, twin.env_params, own = copy.deepcopy(
+            (self.state, self.spec, self._learner, self.env_params, own), memo
         )
         twin.members, twin.loop = [own], None
         twin.executor = Executor(self.executor.compiler_options)
@@ -229,7 +267,8 @@ class Session:
         with self.state.deriving():
             program = Program(self.spec, self._learner)
             unroll = 1 if self.devices[0].platform == "cpu" else 8
-            self._envs = CompiledEnvs(program, unroll) if self.loop_name == "compiled" else None
+            compiled, params = self.loop_name == "compiled", self.env_params.variables
+            self._envs = CompiledEnvs(program, params, unroll) if compiled else None
         body = program.body
         tracked = [variable for variable, _ in (*body.moving, *body.before, *body.after)]
         self.state.adopt((body, program.routine.tensors), {*program.update.params, *tracked})

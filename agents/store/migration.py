@@ -44,6 +44,12 @@ def migrate(manifest: dict[str, Any], arrays: dict[str, np.ndarray], state: Stat
     if lost:
         warnings.warn(f"This checkpoint never held {lost[0]}, which keeps its value.", stacklevel=2)
         arrays |= {path: lacking[path].value for path in lost}
+    # RND's bonus was over its batch's mean. The running mean starts from here.
+    arrays |= {
+        path: np.zeros(v.shape, v.dtype)
+        for path, v in lacking.items()
+        if path.startswith("/bonus/errors/")
+    }
     # The new Variables of an added loss were all with the first optimizer.
     moved = {_in_optimizer(path): path for path in arrays.keys() - state.saved.keys()}
     for path in lacking:

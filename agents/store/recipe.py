@@ -50,7 +50,7 @@ def recipe(saved: Saved, env: Any, algorithm: Any, options: dict[str, Any]) -> R
         env = env_id if module in sys.modules else bare
     elif env is None:
         env, own = saved_source(manifest), own | {"loop": "auto", "workers": 0}
-    elif not isinstance(env, str) or env.rpartition(":")[2] != bare:
+    elif not isinstance(env, str) or env.strip().rpartition(":")[2].lower() != bare.lower():
         counted = isinstance(env, gym.Env | gym.vector.VectorEnv | Dataset) or names_data(env)
         for name in ("env_kwargs", "loop", *(("n_envs", "workers") if counted else ())):
             own.pop(name, None)  # these described the other env

@@ -52,6 +52,10 @@ def take(
             "mask": source.mask,
             "observation_space": space_to_json(source.observation_space),
             "action_space": space_to_json(source.action_space),
+            "params": {
+                "digest": session.env_params.digest,
+                "paths": [v.path for v in session.env_params.variables],
+            },
             "data": source.recording and {x: vars(source.recording)[x] for x in _RECORDING},
         },
         "seed": member.seed,
@@ -149,6 +153,8 @@ def _values(session: Session, saved: Saved) -> Values:
     arrays = checkpoint.read_arrays(saved.folder, manifest)
     migrate(manifest, arrays, state)
     added = added_since(arrays, state)
+    if source.mask and not manifest["env"]["mask"]:
+        arrays |= _open_masks(session, arrays)
     replay, fresh = state.paths(Lifetime.REPLAY), []
     if source.recording is not None and not _same_data(session, manifest):
         fresh = [*replay, *manifest["replay"]]  # it learns from its own Dataset
@@ -158,10 +164,14 @@ def _values(session: Session, saved: Saved) -> Values:
             )
     elif replay and not manifest["replay"]:
         fresh = [path for path in replay if path not in arrays]
+    # Changed params go on, unless this env was itself made with others than the saved one.
+    params = manifest["env"].get("params", {"digest": None, "paths": []})
+    others = [*params["paths"], *(v.path for v in session.env_params.variables)]
+    others *= params["digest"] != session.env_params.digest
     try:
         same_envs = manifest["env"]["name"] == source.name
         values = state.from_arrays(
-            arrays, running=manifest["running"], fresh=[*fresh, *added], same_envs=same_envs
+            arrays, running=manifest["running"], fresh=[*fresh, *added, *others], same_envs=same_envs
         )
     except ValueError as error:
         raise CheckpointError(str(error)) from None
@@ -170,6 +180,16 @@ def _values(session: Session, saved: Saved) -> Values:
             "The checkpoint was saved without replay, so the buffer starts empty.", stacklevel=2
         )
     return values
+
+
+def _open_masks(session: Session, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """For the stored rows of an agent that saw no mask, masks that allow all actions."""
+    return {
+        path.removesuffix("reward") + name: mask
+        for path, x in arrays.items()
+        if path.endswith("/fields/reward")
+        for name, mask in session.spec.fields.open_masks(len(x)).items()
+    }
 
 
 def _check(session: Session, manifest: dict[str, Any]) -> None:
@@ -189,8 +209,8 @@ def _check(session: Session, manifest: dict[str, Any]) -> None:
         raise CheckpointError(
             f"The checkpoint's agent had the edits {manifest['edits']}, and this one has {edits}."
         )
-    if manifest["env"]["mask"] != source.mask:
+    if manifest["env"]["mask"] not in (0, source.mask):
         raise CheckpointError(
             f"Only one of {manifest['env']['name']}, as it was saved, and {source.name} has an "
-            "action mask in info."
+            "action mask."
         )

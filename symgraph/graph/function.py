@@ -94,7 +94,7 @@ class Function:
             if debug
             else jax.jit(self._trace, donate_argnums=0, compiler_options=options)
         )
-        if not self.writes and not self.reads:  # no Variable then says where it runs
+        if debug or not (self.writes or self.reads):  # no Variable then says where all of it runs
             self._run = functools.partial(_run_on, current_graph().device, self._run)
 
     def __call__(self, *args: Any) -> Any:

@@ -1,0 +1,38 @@
+"""Warnings for what users of other libraries write, and what would do nothing here."""
+
+import dataclasses
+import functools
+import warnings
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    builder = classmethod
+else:
+
+    class builder(classmethod):
+        """A class method that makes a new object, and says so when it is called on one."""
+
+        def __get__(self, instance: Any, owner: Any = None) -> Any:
+            method = super().__get__(instance, owner)
+
+            @functools.wraps(method)
+            def warning(*args: Any, **options: Any) -> Any:
+                warnings.warn(
+                    f"{method.__name__} returns a new agent, and leaves this one as it is. To "
+                    "change this one, call agent.restore(path).",
+                    stacklevel=2,
+                )
+                return method(*args, **options)
+
+            return method if instance is None else warning
+
+
+def warn_of_assigning(holder: object, name: str, config: Any) -> None:
+    """Warn if `name` is an option, unless the holder has an attribute of its own so named."""
+    own = name in dir(holder) and name not in ("loop", "device")
+    if not own and name in (x.name for x in dataclasses.fields(config)):
+        warnings.warn(
+            f"Assigning {name} has no effect: options are fixed when an agent is built. Save it "
+            f"and call agents.load(path, {name}=...); a float option may also be a schedule.",
+            stacklevel=3,
+        )

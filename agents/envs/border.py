@@ -1,0 +1,158 @@
+"""The one border for values from envs and files: they must be what their spaces declare.
+
+A value that would be stored as another, or that names no choice of a discrete space, is refused. An
+observation outside a Box's bounds is stored as it is, and many envs have loose bounds, so it warns.
+"""
+
+import math
+import warnings
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from agents.parts.spaces import Layout, Leaf
+
+LARGEST = float(np.finfo("float32").max)
+_CHUNK = 64  # bounds are checked at each of the first this many steps, then this many at a time
+_SLACK = 1e-4  # the share of a bound by which rounding may pass it
+
+
+class EnvError(RuntimeError):
+    """An env broke Gymnasium's contract."""
+
+
+def outside(leaf: Leaf, x: Any) -> Any:
+    """Which elements lie outside the leaf's bounds. `x` may be a JAX array."""
+    low, high = leaf.bounds
+    if leaf.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            low, high = low - _SLACK * abs(low), high + _SLACK * abs(high)
+    return (x < low) | (x > high)
+
+
+def looks_scaled(leaf: Leaf, x: Any) -> Any:
+    """Whether these are an image's bytes divided by 255, also where all were 0 or 255."""
+    return leaf.is_image and x.dtype.kind == "f" and (x.max() > 0) & (x.max() <= 1)
+
+
+def warn_of_bounds(who: str, name: str, leaf: Leaf, x: np.ndarray) -> bool:
+    """Warn if an observation passes its Box's bounds. Returns whether one does."""
+    if not (wrong := outside(leaf, x)).any():
+        return False
+    # With no value in the text, Python shows it once, however many evaluations meet it.
+    element = tuple(np.argwhere(wrong)[0][1:].tolist())
+    low, high = (bound[element] for bound in leaf.bounds)
+    warnings.warn(
+        f"{who} has values of {name}{list(element) or ''} outside its space's {low:g} to {high:g}. "
+        "They are used as they are. A wrapper that changes observations should change the space.",
+        stacklevel=2,
+    )
+    return True
+
+
+class Border:
+    """Takes in what one env, or several alike, give. Its errors name the env and the step.
+
+    Attributes:
+        step: The env's steps so far, which its owner counts.
+    """
+
+    def __init__(self, name: str, space: gym.Space[Any]) -> None:
+        self.name, self.step, self._layout = name, 0, Layout(space)
+        self._leaves = leaves = self._layout.leaves
+        self._plain = None if self._layout.nested else leaves[0].shape
+        self._floats = [i for i, x in enumerate(leaves) if x.dtype.kind == "f"]
+        self._discrete = [(i, *x.bounds) for i, x in enumerate(leaves) if not x.is_box]
+        self._unchecked: dict[int, list[np.ndarray]] = {
+            i: [] for i, x in enumerate(leaves) if x.is_box and _is_narrow(x)
+        }
+        self._bright: set[tuple[Any, ...]] = set()  # images of floats that have passed 1
+
+    def empty(self, count: int) -> list[np.ndarray]:
+        """Room for the leaves of `count` observations."""
+        return [np.empty((count, *x.shape), x.dtype) for x in self._leaves]
+
+    def write(self, arrays: list[np.ndarray], row: int | slice, obs: Any) -> None:
+        """Put one observation, or with a slice a batch of them, into `arrays`."""
+        first = arrays[0]
+        if (
+            type(obs) is np.ndarray
+            and obs.shape == self._plain
+            and (self._floats or obs.dtype is first.dtype)
+            and type(row) is int
+        ):
+            first[row] = obs
+            return
+        try:
+            for leaf, array, x in zip(self._leaves, arrays, self._layout.flatten(obs), strict=True):
+                self._write_leaf(leaf, array, row, np.asarray(x))
+        except (TypeError, ValueError, OverflowError) as error:
+            raise self.broken(str(error).rstrip(".")) from None
+
+    def check(self, arrays: list[np.ndarray]) -> None:
+        """Check what `write` has filled, which must not change afterwards."""
+        for i in self._floats:
+            x = arrays[i]
+            if not (
+                math.isfinite(sum(x.ravel().tolist())) if x.size < 64 else np.isfinite(x).all()
+            ):
+                raise self.broken(f"{self._leaves[i].name('obs')} holds NaN or inf")
+        for i, low, high in self._discrete:
+            if ((arrays[i] < low) | (arrays[i] > high)).any():
+                leaf = self._leaves[i]
+                raise self.broken(f"{leaf.name('obs')} lies outside {leaf.space}")
+        for i, waiting in self._unchecked.items():
+            waiting.append(arrays[i])
+            if len(waiting) >= _CHUNK or self.step < _CHUNK or arrays[i].size > 2**12:
+                self._check_bounds(i)
+
+    def reward(self, value: Any) -> float:
+        """A reward as a float."""
+        try:
+            number = float(np.asarray(value).item())
+        except (TypeError, ValueError):
+            raise self.broken(f"the reward is {value!r}, not one number") from None
+        if not -LARGEST < number < LARGEST:
+            raise self.broken(f"the reward is {number}, which is NaN or inf in float32")
+        return number
+
+    def broken(self, cause: str) -> EnvError:
+        """The error for a fault at this step."""
+        return EnvError(f"{self.name}, step {self.step}: {cause}.")
+
+    def _write_leaf(self, leaf: Leaf, array: np.ndarray, row: int | slice, x: np.ndarray) -> None:
+        if x.shape != (shape := leaf.shape if type(row) is int else array.shape):
+            raise ValueError(f"{leaf.name('obs')} has the shape {x.shape}, and its space {shape}")
+        if x.dtype == array.dtype or array.dtype.kind == "f":
+            array[row] = x
+            return
+        with np.errstate(invalid="ignore"):
+            array[row] = x
+        if (changed := array[row] != x).any():
+            raise ValueError(
+                f"{leaf.name('obs')} has {x[changed][0]}, which {leaf.space} cannot hold. If a "
+                "wrapper changes observations, let it change the space too"
+            )
+        if leaf.is_image and leaf.path not in self._bright:
+            if looks_scaled(leaf, x):
+                raise ValueError(
+                    f"{leaf.name('obs')} has floats from 0 to 1, and {leaf.space} is of bytes. "
+                    "Images are scaled here, so drop the wrapper that does; or change the space"
+                )
+            self._bright |= {leaf.path} if x.any() else set()
+
+    def _check_bounds(self, i: int) -> None:
+        leaf, waiting = self._leaves[i], self._unchecked[i]
+        if warn_of_bounds(self.name, leaf.name("obs"), leaf, np.concatenate(waiting)):
+            self._unchecked = {key: x for key, x in self._unchecked.items() if key != i}
+        waiting.clear()
+
+
+def _is_narrow(leaf: Leaf) -> bool:
+    """Whether a Box's bounds rule out any value that its dtype could store."""
+    low, high = leaf.bounds
+    if leaf.dtype.kind == "b":
+        return False
+    limits = np.finfo(leaf.dtype) if leaf.dtype.kind == "f" else np.iinfo(leaf.dtype)
+    return bool((low > limits.min).any() or (high < limits.max).any())
