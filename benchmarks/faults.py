@@ -83,8 +83,8 @@ FAULTS = {
     ),
     "γ for γ² in the second moment": (
         "algorithms/moment_a2c.py",
-        'g.option("gamma") ** 2',
-        'g.option("gamma")',
+        '"gamma": gamma**2',
+        '"gamma": gamma',
         "second_moment_target",
     ),
     "no mask on the next action at an end": (
@@ -219,6 +219,12 @@ FAULTS = {
         'old.take(np.arange(len(order)), mode="clip")',
         "survive_any_size and not 256",
     ),
+    "a record not compared with what its folder holds": (
+        "fit/evaluating.py",
+        'self._saved_score(slot, self._root / slot.folder / "best")',
+        "None",
+        "record_is_compared_with_what_its_folder",
+    ),
     "a derivative flows through a substituted value": (
         "../symgraph/graph/derivatives.py",
         "x.op is GIVEN and x._attrs in node._attrs.later",
@@ -248,6 +254,24 @@ FAULTS = {
         "session_of(agent).redraw()",
         "pass",
         "seed_for_load",
+    ),
+    "ONNX ignores a reshape's order": (
+        "experiments/to_onnx.py",
+        "x if dimensions is None else self._on_transpose(x, dimensions)",
+        "x",
+        "onnx_computes_what_numpy_does and order",
+    ),
+    "a last line of metrics dropped for its missing newline": (
+        "store/metrics_file.py",
+        " and len(cells) < len(columns)",
+        "",
+        "read_and_continued_as_the_clean_one",
+    ),
+    "a recurrent A2C starts at ten times its rate": (
+        "algorithms/a2c.py",
+        "bool(self.config.recurrent)",
+        "False",
+        "first_step_is_ten_times",
     ),
     "eval on a config string": (
         "options/option.py",

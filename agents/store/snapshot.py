@@ -171,7 +171,10 @@ def _values(session: Session, saved: Saved) -> Values:
     try:
         same_envs = manifest["env"]["name"] == source.name
         values = state.from_arrays(
-            arrays, running=manifest["running"], fresh=[*fresh, *added, *others], same_envs=same_envs
+            arrays,
+            running=manifest["running"],
+            fresh=[*fresh, *added, *others],
+            same_envs=same_envs,
         )
     except ValueError as error:
         raise CheckpointError(str(error)) from None
