@@ -95,7 +95,8 @@ def read_rows(session: Session, name: str, state: Any, **values: Any) -> Any:
         batch |= dict(zip(layout.names(field), leaves, strict=True))
     memory = fields.of(Kind.MEMORY)
     blank = {key: np.zeros((len(leaves[0]), *x.shape[1:])) for key, x in memory.items()}
-    if unknown := [key for key in state or () if key not in memory]:
+    unknown = [key for key in state or () if key not in fields]
+    if unknown and not memory.keys() <= state.keys():  # all of `act`'s extras may be given
         raise ValueError(f"This agent has no {unknown[0]}. {sg.suggest(unknown[0], memory)}")
 
     def as_acting() -> Any:  # what training reads as recorded, acting computes

@@ -132,8 +132,10 @@ class Op(Primitive, Generic[_Result]):
             without = self._trace([flat(x._types[0]) for x in node.inputs], flattened)[0]
         except Exception:
             return
-        found, without = (x[0] if isinstance(x, list) else x for x in (node._types[0], without))
-        if found.shape.count(square[0]) > 1 and len(without.shape) == len(found.shape) - 1:
+        pairs = zip(
+            *(x if isinstance(x, list) else [x] for x in (node._types[0], without)), strict=False
+        )
+        if any(x.shape.count(square[0]) > 1 and len(y.shape) == len(x.shape) - 1 for x, y in pairs):
             warn(square[1])
 
     def _signature(self, inputs: Sequence[Tensor], call: _Call) -> tuple[Types, Any]:
