@@ -103,6 +103,12 @@ def test_stablehlo_agrees_with_act(name, cli):
         np.testing.assert_allclose(x, arrays[key], atol=1e-4)
 
 
+def test_the_help_says_how_long_stablehlo_loads(cli, capsys):
+    with pytest.raises(SystemExit):
+        cli("export --help")
+    assert "stablehlo for six months only" in " ".join(capsys.readouterr().out.split())
+
+
 def test_an_op_that_cannot_be_exported_is_named(tmp_path):
     agent = small("A2C", actor=lambda obs: T.sort(obs))
     with pytest.raises(ValueError, match=r"The op sort, used at .*test_export.py:\d+"):

@@ -1,10 +1,12 @@
 """The README, the manual and the notebooks."""
 
+import configparser
 import importlib.util
 import re
 import subprocess
 import sys
 import tomllib
+from importlib.metadata import requires
 from pathlib import Path
 
 import nbclient
@@ -53,6 +55,15 @@ def test_the_code_of_a_page_runs(page, cli, monkeypatch):
                     assert program == "symgraph" and cli(line)
         else:
             assert language == "text"
+
+
+def test_the_extras_that_the_page_on_teams_names_bring_pygame():
+    (setup := configparser.ConfigParser()).read(ROOT / "setup.cfg")
+    named = re.search(r'pip install "\.\[(.*)\]"', (ROOT / "docs/teams.md").read_text("utf-8"))[1]
+    wanted = " ".join(setup["options.extras_require"][x] for x in named.split(","))
+    with_pygame = [x for x in requires("gymnasium") if x.startswith("pygame")]
+    extras = [re.search(r'extra == "(.*)"', x)[1] for x in with_pygame]
+    assert "pettingzoo" in wanted and any(f"gymnasium[{x}]" in wanted for x in extras)
 
 
 def test_the_generated_tables_are_current():

@@ -17,7 +17,7 @@ def main(argv: Sequence[str]) -> None:
         "--format",
         type=str.lower,
         choices=["onnx", "stablehlo"],
-        help="default: by FILE's ending, else onnx",
+        help="default: by FILE's ending, else onnx; JAX loads stablehlo for six months only",
     )
     args, folders = parser.read(argv, plays=False)
     given = path(args.out or f"policy.{args.format or 'onnx'}")
