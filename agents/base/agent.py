@@ -461,7 +461,7 @@ def member_of(agent: Agent, index: int, memo: dict[int, Any]) -> Any:
     """A copy of `agent` that is one member of its Session, by itself."""
     twin = copy.copy(agent)
     twin._open(session := agent._session.copy_of(index, memo))
-    twin.seed, twin.config = session.members[0].seed, session.members[0].config
+    vars(twin).update(seed=session.members[0].seed, config=session.members[0].config)
     return twin
 
 

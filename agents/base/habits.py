@@ -28,11 +28,12 @@ else:
 
 
 def warn_of_assigning(holder: object, name: str, config: Any) -> None:
-    """Warn if `name` is an option, unless the holder has an attribute of its own so named."""
+    """Warn if `name` is an option or all of them, unless the holder has its own so named."""
     own = name in dir(holder) and name not in ("loop", "device")
-    if not own and name in (x.name for x in dataclasses.fields(config)):
+    if name == "config" or (not own and name in (x.name for x in dataclasses.fields(config))):
+        option = "gamma" if name == "config" else name
         warnings.warn(
             f"Assigning {name} has no effect: options are fixed when an agent is built. Save it "
-            f"and call agents.load(path, {name}=...); a float option may also be a schedule.",
+            f"and call agents.load(path, {option}=...); a float option may also be a schedule.",
             stacklevel=3,
         )

@@ -31,6 +31,14 @@ def outside(leaf: Leaf, x: Any) -> Any:
     return (x < low) | (x > high)
 
 
+def refuse_strays(name: str, leaf: Leaf, x: np.ndarray) -> None:
+    """Refuse numbers that name no choice of a Discrete or a MultiDiscrete, in a user's own call."""
+    if not leaf.is_categorical or x.shape[1:] != leaf.shape or x.dtype.kind not in "iuf":
+        return
+    if (wrong := outside(leaf, x)).any():
+        raise ValueError(f"{name} has {x[wrong][0]}, which lies outside {leaf.space}.")
+
+
 def looks_scaled(leaf: Leaf, x: Any) -> Any:
     """Whether these are an image's bytes divided by 255, also where all were 0 or 255."""
     return leaf.is_image and x.dtype.kind == "f" and (x.max() > 0) & (x.max() <= 1)

@@ -24,6 +24,9 @@ class _Monitor(Protocol):
     rewards: list[float]
 
 
+_KEEPERS = gym.wrappers.RecordEpisodeStatistics | _Monitor
+
+
 def _reported(info: Mapping[str, Any], key: str) -> float | None:
     stats = info.get(key)
     return (
@@ -33,12 +36,36 @@ def _reported(info: Mapping[str, Any], key: str) -> float | None:
     )
 
 
+def warn_of_normalizers(env: Any, name: str) -> None:
+    """Warn of wrappers that have no statistics yet, in an env that was made for a score."""
+    found = layers(env)
+    if isinstance(found[-1], gym.vector.SyncVectorEnv):
+        found += layers(found[-1].envs[0])
+    wrappers, vector = gym.wrappers, gym.wrappers.vector
+    if any(
+        isinstance(x, wrappers.NormalizeObservation | vector.NormalizeObservation) for x in found
+    ):
+        warnings.warn(
+            f"{name} is made anew for this score, so its NormalizeObservation lacks the statistics "
+            "of training. Use the option normalize_obs in place of that wrapper.",
+            stacklevel=2,
+        )
+    for x in found[::-1]:
+        if isinstance(x, _KEEPERS | vector.RecordEpisodeStatistics):
+            return
+        if isinstance(x, wrappers.NormalizeReward | vector.NormalizeReward):
+            warnings.warn(
+                f"The score on {name} is in the moving units of its NormalizeReward. Use the "
+                "option normalize_reward, or put RecordEpisodeStatistics inside that wrapper.",
+                stacklevel=2,
+            )
+
+
 class Game:
     """One env's game. At an episode's end, call `add`, reset the env, and call `take`."""
 
     def __init__(self, env: gym.Env[Any, Any]) -> None:
-        kinds = gym.wrappers.RecordEpisodeStatistics, _Monitor
-        self._keeper: Any = next((x for x in layers(env)[::-1] if isinstance(x, kinds)), None)
+        self._keeper: Any = next((x for x in layers(env)[::-1] if isinstance(x, _KEEPERS)), None)
         self._key = vars(self._keeper or self).get("_stats_key", _KEY)
         self._score, self._length, self._frames = 0.0, 0, 0
 

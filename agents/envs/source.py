@@ -19,6 +19,7 @@ import numpy as np
 from agents.envs import masks, vector
 from agents.envs.copies import copy_env
 from agents.envs.dataset import Recording
+from agents.envs.games import warn_of_normalizers
 from agents.envs.goals import Goals, HostGoals, JaxGoals
 from agents.envs.host import EnvList, Groups, HostEnvs, Informing, make_several
 from agents.envs.jax_env import JaxEnv
@@ -187,7 +188,7 @@ class Source:
     def open(self, count: int, *, workers: int = 0, cap: int | None = None) -> HostEnvs:
         """`count` envs on the host, or as many as a VectorEnv has if that is more.
 
-        `cap` is the limit if there is no other.
+        With `cap` they are for a score, and it is the limit if there is no other.
         """
         self.check_playable()
         if workers:
@@ -199,6 +200,8 @@ class Source:
             if self.make
             else [self.instance]
         )
+        if cap is not None and self.make:
+            warn_of_normalizers(made[0], self.name)
         if not isinstance(made[0], gym.vector.VectorEnv):
             envs = [masks.asking(x) if self.masked else x for x in made]
             return self._obeying(EnvList(envs, self.name, self.limit or cap, owned))

@@ -7,6 +7,7 @@ import numpy as np
 
 import symgraph as sg
 import symgraph.tensor as T
+from agents.envs.border import refuse_strays
 from agents.envs.demonstrations import OneLane, is_one_lane
 from agents.learn.program import Program
 from agents.parts.fields import Fields, Kind
@@ -149,4 +150,10 @@ def _flatten(batch: Mapping[str, Any], fields: Fields) -> list[np.ndarray]:
     if len({x.shape[:1] for x in arrays}) > 1 or not all(x.ndim for x in arrays):
         shapes = ", ".join(f"{name} {x.shape}" for name, x in zip(fields, arrays, strict=True))
         raise ValueError(f"All fields of a batch need the same number of rows; got {shapes}.")
+    ended, later = np.ravel(given.get("terminated", ())) != 0, fields.of(Kind.NEXT_OBS)
+    for name, leaf in fields.leaves().items():
+        if name in fields:
+            x = np.asarray(given[name])
+            unused = name in later and len(ended) == len(x)  # nothing follows a terminal step
+            refuse_strays(name, leaf, x[~ended] if unused else x)
     return arrays

@@ -11,6 +11,7 @@ import numpy as np
 
 import symgraph as sg
 import symgraph.tensor as T
+from agents.envs.border import refuse_strays
 from agents.envs.masks import flat_mask
 from agents.learn.acting import restarted
 from agents.learn.program import Program
@@ -38,6 +39,8 @@ class Policy:
         """The action and the extras of `Agent.act`."""
         fields, width = self._session.spec.fields, self._session.source.mask
         leaves, single = as_batch(fields.seen, obs, "obs")
+        if not all(np.isfinite(x).all() for x in leaves if x.dtype.kind == "f"):
+            warnings.warn("obs holds NaN or inf, so the action may mean nothing.", stacklevel=3)
         if width or mask is not None:
             leaves.append(_as_mask(mask, fields.actions, len(leaves[0]), width))
         actions, extras, memory = self.choose(
@@ -114,6 +117,7 @@ def as_batch(layout: Layout, value: Any, field: str) -> tuple[list[np.ndarray], 
                 f"{leaf.name(field)} must have the shape {leaf.shape}, or be a batch of those; got "
                 f"{x.shape}."
             )
+        refuse_strays(leaf.name(field), leaf, x[None] if single else x)
     return [x[None] for x in arrays] if single else arrays, single
 
 

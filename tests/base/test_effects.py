@@ -32,10 +32,16 @@ def test_assigning_an_option_says_how(name):
         assert caught[0].filename == __file__
 
 
+def test_assigning_a_config_says_how():
+    agent = small("A2C")
+    with pytest.warns(UserWarning, match="Assigning config has no effect"):
+        agent.config = agents.A2C.Config(gamma=0.5)
+
+
 def test_other_attributes_are_the_users_own(recwarn):
     agent = small("A2C")
     agent.note, agent.steps = "mine", 8
-    assert (copy.copy(agent).note, agent.steps) == ("mine", 8) and not recwarn.list
+    assert (copy.copy(agent).note, copy.deepcopy(agent).steps) == ("mine", 8) and not recwarn.list
 
 
 def test_the_rnd_bonus_fades_and_the_agent_leaves():

@@ -118,6 +118,34 @@ def test_recorded_observations_past_their_bounds_warn():
         agent.add_transitions(rows)
 
 
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda agent, _: agent.act(16), r"obs has 16, which lies outside Discrete\(16"),
+        (lambda agent, _: agent.predict([0, -1]), "obs has -1"),
+        (lambda agent, _: agent.q_values(0, 4), r"action has 4, which lies outside Discrete\(4"),
+        (lambda agent, x: agent.train(x | {"action": [0, 4]}), "action has 4"),
+        (lambda agent, x: agent.read("q_loss", x | {"next_obs": [16, 0]}), "next_obs has 16"),
+    ],
+)
+def test_ones_own_calls_refuse_what_names_no_choice(call, cause):
+    agent = small("DQN", "FrozenLake-v1")
+    with pytest.raises(ValueError, match=cause):
+        call(agent, random_batch(agent, 2, terminated=[False, True]))
+
+
+def test_what_follows_a_terminal_step_may_be_anything():
+    agent = small("DQN", "FrozenLake-v1")
+    batch = random_batch(agent, 2, terminated=[False, True], next_obs=[3, 0])
+    assert agent.read("q_loss", batch | {"next_obs": [3, -1]}) == agent.read("q_loss", batch)
+
+
+def test_acting_on_nan_warns():
+    with pytest.warns(UserWarning, match="obs holds NaN") as caught:
+        small("A2C").act([0, 0, np.nan, 0])
+    assert caught[0].filename == __file__
+
+
 def test_rows_that_do_not_fit_are_counted():
     agent = small("DQN", clock().host, buffer_size=100)
     rows = random_batch(agent, 1000, reward=np.arange(1000.0))

@@ -135,6 +135,24 @@ def test_a_game_that_is_cut_from_outside_has_its_own_worth_so_far(keeper):
     assert fit(agent, 8)["episode_return"] == 40 == agent.evaluate(2).mean
 
 
+@pytest.mark.parametrize(
+    ("wrap", "cause"),
+    [
+        (gym.wrappers.NormalizeObservation, "lacks the statistics of training"),
+        (lambda x: RecordEpisodeStatistics(gym.wrappers.NormalizeReward(x)), "moving units"),
+        (lambda x: gym.wrappers.vector.NormalizeReward(SyncVectorEnv([lambda: x])), "moving units"),
+    ],
+)
+def test_wrappers_that_start_with_no_statistics_are_named(wrap, cause):
+    with pytest.warns(UserWarning, match=cause):
+        small("A2C", lambda: wrap(Paying())).evaluate(1)
+
+
+def test_a_score_that_is_kept_inside_a_normalizer_is_the_envs_own(recwarn):
+    agent = small("A2C", lambda: gym.wrappers.NormalizeReward(RecordEpisodeStatistics(Paying(7))))
+    assert agent.evaluate(2).mean == 7 and not recwarn.list
+
+
 def test_statistics_of_a_whole_vector_env():
     wrappers = gym.wrappers.vector
     env = wrappers.RecordEpisodeStatistics(SyncVectorEnv([lambda: Paying(10.0, 4)] * 2))
