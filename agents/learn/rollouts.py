@@ -138,7 +138,10 @@ class _EpisodeRoutine(Routine):
         joined, ready = stored.outputs
         count, index = T.maximum(ready.sum(), 1), T.arange(len(ready))
         counted = ready
-        if not update.sequential:
+        if update.sequential:
+            # No memory may reach an episode from the empty or abandoned rows before it.
+            joined = {**joined, "truncated": joined["truncated"] | ~ready}
+        else:
             # The shape must not vary, so the ready rows repeat to fill it, with the weight 0.
             counted, index = index < count, T.nonzero(ready, size=len(ready))[0][index % count]
         rows, weight = T.Placeholder(ready.shape, "int32"), T.Placeholder(ready.shape)

@@ -23,10 +23,7 @@ _UNSAVED = (
 
 def migrate(manifest: dict[str, Any], arrays: dict[str, np.ndarray], state: State) -> None:
     """Bring both up to date, in place, for an agent with this state."""
-    # A recurrent A2C's RMSProp kept no count. A large one lets it go on with no correction.
-    for path, variable in state.saved.items():
-        if path.endswith("/RMSProp/0.count") and path not in arrays:
-            arrays[path] = np.full((), 2**30, variable.dtype)
+    _mend_recurrent_optimizers(arrays, state)
     if manifest["symgraph_format"] > 1:
         return
     manifest["running"] = [
@@ -63,6 +60,25 @@ def added_since(arrays: dict[str, np.ndarray], state: State) -> list[str]:
     if "/variance_gain" not in state.saved or "/variance_gain" in arrays:
         return []
     return [path for path in state.saved if path not in arrays and "variance" in path]
+
+
+def _mend_recurrent_optimizers(arrays: dict[str, np.ndarray], state: State) -> None:
+    # A2C's RMSProp kept no count. A large one lets it go on with no correction.
+    for path, variable in state.saved.items():
+        if path.endswith("/RMSProp/0.count") and path not in arrays:
+            arrays[path] = np.full((), 2**30, variable.dtype)
+    if not any(path.startswith("/loop/memory.") for path in state.saved):
+        return
+    # All memories' weights went together. An optimizer had moments for the other networks' too,
+    # and one that leaves the actor alone, as TRPO's does, had none for the critic's own.
+    ours, theirs = ({x for x in paths if _in_optimizer(x)} for paths in (state.saved, arrays))
+    shared = {x.rpartition("/")[0] for x in ours} & {x.rpartition("/")[0] for x in theirs}
+    wanted_elsewhere = set(map(_in_optimizer, ours - theirs))
+    for path in (x for x in ours ^ theirs if x.rpartition("/")[0] in shared):
+        if path in theirs and _in_optimizer(path) not in wanted_elsewhere:
+            del arrays[path]
+        elif path in ours and path.startswith("/optimizers/critic/") and ".critic." in path:
+            arrays[path] = np.zeros(state.saved[path].shape, state.saved[path].dtype)
 
 
 def _in_optimizer(path: str) -> str | None:

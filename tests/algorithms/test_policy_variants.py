@@ -14,7 +14,8 @@ from scipy.special import softmax
 
 import agents
 import symgraph.tensor as T
-from helpers import ROOT, assign, fit, random_batch, same, small, weights
+from agents.store import checkpoint
+from helpers import ROOT, assign, fit, random_batch, same, small, state, weights
 from worlds import LOOPS, UNIT, Table, bandit, clock
 
 
@@ -187,6 +188,44 @@ def test_a_recurrent_a2c_that_was_saved_with_no_count_goes_on_as_it_did():
             assert_allclose(x, file[path], atol=1e-6)
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error:This checkpoint")
+@pytest.mark.parametrize(("name", "zeros"), [("TRPO", 10), ("PPO", 0)])
+def test_a_checkpoint_whose_optimizers_took_all_cells_for_one_keeps_its_moments(name, zeros):
+    """TRPO's has no Adam moments for the five weights below the critic's head."""
+    folder = ROOT / "tests/fixtures/format-1-recurrent" / name
+    saved = checkpoint.read_arrays(folder, checkpoint.read_manifest(folder))
+    found = state(agents.load(folder), ("/optimizers/actor/Adam/", "/optimizers/critic/Adam/"))
+    assert all(np.array_equal(x, saved.get(path, 0 * x)) for path, x in found.items())
+    assert sum(not x.any() for x in found.values()) == zeros
+
+
+def test_no_memory_reaches_a_whole_episode_from_the_rows_before_it():
+    agent = small("REINFORCE", clock(3).host, recurrent="gru", n_steps=4, learning_rate=0)
+    assign(agent, {"/actor/GRUCell/b": 1})
+    with agent.edit() as g:
+        g.watch("drift", abs(g["features"] - g.recorded("features", g["features"])))
+    for _ in range(2):  # after empty rows, and after an episode that was abandoned
+        assert fit(agent, 4).rows[-1]["drift"] < 1e-6
+        agent.close()
+
+
+def test_a_memory_that_reads_another_is_learned_through_both():
+    """a ← a + u and b ← b + v·a, so in three steps b is uv (1, 3, 6), with a mean of 10uv/3."""
+
+    class Stacked(agents.A2C):
+        def declare(self, g):
+            super().declare(g)
+            u, v = T.Variable(2.0, "u"), T.Variable(5.0, "v")
+            a = g.memory("a", (1,), lambda a: a + u)
+            g.add_loss("b", g.mean(g.memory("b", (1,), lambda b: b + v * a)[:, 0]))
+
+    options = {"optimizer": "sgd", "learning_rate": 0.3, "max_grad_norm": None}
+    agent = Stacked(clock(3).host, net_arch=(), n_steps=3, **options)
+    fit(agent, 3)
+    assert (weights(agent)["/u"], weights(agent)["/v"]) == pytest.approx((2 - 5, 5 - 2))
+
+
 def cue_recall():
     """A cue, two blank steps, and then 1 for the action that names the cue."""
 
@@ -220,7 +259,8 @@ def cue_recall():
 )
 def test_only_an_agent_with_memory_recalls_a_cue(name, options, score):
     agent = small(name, cue_recall(), n_envs=16, learning_rate=0.005, **options)
-    fit(agent, 30_000)
+    # With no baseline, about one seed in fifty loses by 30,000 steps what all know by 10,000.
+    fit(agent, 10_000 if name == "REINFORCE" else 30_000)
     assert agent.evaluate(200).mean == pytest.approx(score, abs=0.1)
 
 
