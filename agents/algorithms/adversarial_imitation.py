@@ -1,5 +1,6 @@
 """Imitation from observations alone, against a discriminator (after Ho and Ermon 2016)."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Literal
@@ -77,6 +78,8 @@ class AdversarialImitation(PPO):
         g.add_loss("discriminator_loss", loss, weight=g.option("discriminator_coef"))
         g.watch("discriminator_accuracy", (g.mean(logit < 0) + (on_expert >= 0).mean()) / 2)
 
+        if self.config.normalize_reward:
+            warnings.warn("normalize_reward has no effect: the env's is not read.", stacklevel=2)
         if self.config.signal == "gail":
             g.replace("reward", g.fixed(T.softplus(g.next(logit))))  # −log(1 − D)
         else:

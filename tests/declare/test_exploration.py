@@ -9,7 +9,7 @@ from gymnasium import spaces
 from numpy.testing import assert_allclose
 
 import agents
-from helpers import assign, fit, random_batch, small, stored
+from helpers import assign, fit, random_batch, small, stored, weights
 from worlds import LOOPS, UNIT, Scripted, Table, clock
 
 
@@ -117,6 +117,8 @@ def test_a_skill_can_be_decoded_from_the_displacement_only_after_training():
             place += 0.1 * agent.act(place, state=agent.with_skill(np.eye(2)[skills]))
         return abs(((place[:, 0] > np.median(place)) == skills).mean() - 0.5) + 0.5
 
-    assert accuracy() < 0.7
+    # Random weights on the skill would tell it already, with an accuracy of up to ¾.
+    assign(agent, {"/actor/Dense/W": weights(agent)["/actor/Dense/W"] * [[1], [0], [0]]})
+    assert accuracy() < 0.6  # chance, and four deviations of 400 guesses
     fit(agent, 6000)
     assert accuracy() > 0.95

@@ -56,6 +56,11 @@ def test_the_advantage_is_the_clipped_change_of_the_logit_and_0_at_an_end():
     assert_allclose(agent.read("advantage", batch), going * change.clip(-0.3, 0.3), atol=1e-6)
 
 
+def test_gail_says_that_it_does_not_normalize_its_reward():
+    with pytest.warns(UserWarning, match="normalize_reward has no effect"):
+        small("AdversarialImitation", signal="gail", normalize_reward=True)
+
+
 def test_a_checkpoint_holds_its_demonstrations(tmp_path):
     np.savez(tmp_path / "shown.npz", obs=np.ones((9, 4)))
     agent = small("AdversarialImitation", demonstrations=tmp_path / "shown.npz")
@@ -103,14 +108,17 @@ def test_a_policy_is_fitted_to_recorded_actions(name, options):
     agent = small(name, net_arch=(32,), **options)
     obs = np.random.default_rng(0).normal(size=(400, *agent.observation_space.shape))
     action = (obs[:, 0] > 0) * 1 if agent.action_space.shape == () else np.tanh(obs[:, :1])
+    # The likelihood of exact actions has no maximum: σ shrinks until Adam's steps overshoot.
+    noise = np.random.default_rng(1).uniform(-0.2, 0.2, action.shape)
+    shown = np.tanh(obs[:, :1] + noise) if name == "SAC" else action
     critic = weights(agent, "/critic/")
     agent.imitate(
-        {"obs": obs, "action": action, "terminated": np.ones(400)},
+        {"obs": obs, "action": shown, "terminated": np.ones(400)},
         400,
         batch_size=64,
         learning_rate=0.01,
     )
-    assert abs(agent.act(obs, deterministic=True) - action).mean() < 0.12
+    assert abs(agent.act(obs, deterministic=True) - action).mean() < 0.08
     assert same(critic, weights(agent, "/critic/")) != (name == "DQN")
     for path, x in state(agent, "/target/").items():
         assert path.endswith("phase") or (x == state(agent)[path.removeprefix("/target")]).all()
