@@ -141,6 +141,7 @@ class _EpisodeRoutine(Routine):
         if update.sequential:
             # No memory may reach an episode from the empty or abandoned rows before it.
             joined = {**joined, "truncated": joined["truncated"] | ~ready}
+            joined = update.with_memory_anew(joined, self.n_envs)
         else:
             # The shape must not vary, so the ready rows repeat to fill it, with the weight 0.
             counted, index = index < count, T.nonzero(ready, size=len(ready))[0][index % count]

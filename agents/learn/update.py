@@ -58,6 +58,7 @@ class Update:
             marked = [x for x in sg.ancestors(body, stop=lambda x: x.op is FIXED) if x.op is FIXED]
             holders = {x: T.Placeholder(x.shape, x.dtype, x.name.replace("/", "_")) for x in marked}
             self._fixed = {holder: x for x, holder in holders.items()}
+            self._remembered = remembered
             body, remembered = sg.clone(
                 (body, remembered), {**holders, spec.deterministic: False}, strict=False
             )
@@ -76,6 +77,13 @@ class Update:
         fixed = sg.clone(list(self._fixed.values()), self.fields.bind(batch, lanes))
         columns = {self.fields[name]: x for name, x in batch.items()}
         return columns | dict(zip(self._fixed, fixed, strict=True))
+
+    def with_memory_anew(self, batch: Batch, lanes: int) -> Batch:
+        """`batch`, with the memory that today's weights give, for rows that older ones acted on."""
+        fields = self._spec.fields
+        memory = unrolled(fields, self._remembered, list(self._fixed.values()))
+        memory = {name: memory[fields[name]] for name in batch if fields[name] in memory}
+        return {**batch, **sg.clone(memory, self.fields.bind(batch, lanes), strict=False)}
 
     def refuse_time(self, why: str) -> None:
         """Raise if a loss or a metric needs the batch's rows in order, which they are not."""

@@ -16,7 +16,7 @@ import agents
 import symgraph.tensor as T
 from agents.store import checkpoint
 from helpers import ROOT, assign, fit, random_batch, same, small, state, weights
-from worlds import LOOPS, UNIT, Table, bandit, clock
+from worlds import LOOPS, UNIT, Table, bandit, clock, corridor
 
 
 def test_avec_ignores_a_constant_in_the_loss_and_adds_the_mean_residual_back():
@@ -208,6 +208,15 @@ def test_no_memory_reaches_a_whole_episode_from_the_rows_before_it():
     for _ in range(2):  # after empty rows, and after an episode that was abandoned
         assert fit(agent, 4).rows[-1]["drift"] < 1e-6
         agent.close()
+
+
+def test_the_returns_of_whole_episodes_hold_no_memory_that_older_weights_made():
+    """Each update comes in the middle of the next episode. At γ = 1, a return is the steps left."""
+    options = {"whole_episodes": True, "gamma": 1, "n_steps": 4, "learning_rate": 0.05}
+    agent = small("A2C", corridor([1] * 5).compiled(), recurrent="gru", **options)
+    with agent.edit() as g:
+        g.watch("error", abs(g["returns"] - (5 - g["obs"].argmax(1))))
+    assert fit(agent, 40)["error"] < 1e-5
 
 
 def test_a_memory_that_reads_another_is_learned_through_both():

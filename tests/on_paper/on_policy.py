@@ -93,6 +93,13 @@ class A2C(REINFORCE):
     def fixed(self):
         """All rows, with what is computed before the update."""
         b = self.batch(range(len(self.rows)))
+        if self.o.recurrent and getattr(self.o, "whole_episodes", False):
+            # Older weights made some of the stored memory.
+            along = REINFORCE.part(self, b, np.arange(len(self.rows))).seen
+            after = self.next_memory(along)
+            going = along.follows[:, None] >= 0
+            b.seen = b.seen._replace(memory={k: going * x[along.follows] for k, x in after.items()})
+            b.later = b.later._replace(memory=after)
         b.old_value = b.baseline = self.value(b.seen)
         b.returns = self.over_n_steps(b, lambda row, paid, last, discount: paid)
         b.old_log_prob = self.policy(b.seen).log_prob(b.action)
