@@ -4,6 +4,7 @@ A value that would be stored as another, or that names no choice of a discrete s
 observation outside a Box's bounds is stored as it is, and many envs have loose bounds, so it warns.
 """
 
+import itertools
 import math
 import warnings
 from typing import Any
@@ -14,7 +15,8 @@ import numpy as np
 from agents.parts.spaces import Layout, Leaf
 
 LARGEST = float(np.finfo("float32").max)
-_CHUNK = 64  # bounds are checked at each of the first this many steps, then this many at a time
+# Bounds are checked at each of the first steps, and then when this many steps or bytes wait.
+_FIRST, _STEPS, _BYTES = 64, 256, 2**16
 _SLACK = 1e-4  # the share of a bound by which rounding may pass it
 
 
@@ -72,14 +74,16 @@ class Border:
         self._plain = None if self._layout.nested else leaves[0].shape
         self._floats = [i for i, x in enumerate(leaves) if x.dtype.kind == "f"]
         self._discrete = [(i, *x.bounds) for i, x in enumerate(leaves) if not x.is_box]
-        self._unchecked: dict[int, list[np.ndarray]] = {
-            i: [] for i, x in enumerate(leaves) if x.is_box and _is_narrow(x)
-        }
+        narrow = (i for i, x in enumerate(leaves) if x.is_box and _is_narrow(x))
+        self._unchecked = [(i, bytearray()) for i in narrow]
+        self._rooms: dict[int, list[Any]] = {}  # the arguments of `np.empty`, by count
         self._bright: set[tuple[Any, ...]] = set()  # images of floats that have passed 1
 
     def empty(self, count: int) -> list[np.ndarray]:
         """Room for the leaves of `count` observations."""
-        return [np.empty((count, *x.shape), x.dtype) for x in self._leaves]
+        if count not in self._rooms:
+            self._rooms[count] = [((count, *x.shape), x.dtype) for x in self._leaves]
+        return [*itertools.starmap(np.empty, self._rooms[count])]
 
     def write(self, arrays: list[np.ndarray], row: int | slice, obs: Any) -> None:
         """Put one observation, or with a slice a batch of them, into `arrays`."""
@@ -99,7 +103,7 @@ class Border:
             raise self.broken(str(error).rstrip(".")) from None
 
     def check(self, arrays: list[np.ndarray]) -> None:
-        """Check what `write` has filled, which must not change afterwards."""
+        """Check what `write` has filled."""
         for i in self._floats:
             x = arrays[i]
             if not (
@@ -110,10 +114,10 @@ class Border:
             if ((arrays[i] < low) | (arrays[i] > high)).any():
                 leaf = self._leaves[i]
                 raise self.broken(f"{leaf.name('obs')} lies outside {leaf.space}")
-        for i, waiting in self._unchecked.items():
-            waiting.append(arrays[i])
-            if len(waiting) >= _CHUNK or self.step < _CHUNK or arrays[i].size > 2**12:
-                self._check_bounds(i)
+        for i, waiting in self._unchecked:
+            waiting += arrays[i].tobytes()
+            if len(waiting) >= _BYTES or not self.step % _STEPS or self.step < _FIRST:
+                self._check_bounds(i, waiting)
 
     def reward(self, value: Any) -> float:
         """A reward as a float."""
@@ -150,11 +154,12 @@ class Border:
                 )
             self._bright |= {leaf.path} if x.any() else set()
 
-    def _check_bounds(self, i: int) -> None:
-        leaf, waiting = self._leaves[i], self._unchecked[i]
-        if warn_of_bounds(self.name, leaf.name("obs"), leaf, np.concatenate(waiting)):
-            self._unchecked = {key: x for key, x in self._unchecked.items() if key != i}
+    def _check_bounds(self, i: int, waiting: bytearray) -> None:
+        leaf = self._leaves[i]
+        x = np.frombuffer(bytes(waiting), leaf.dtype).reshape(-1, *leaf.shape)
         waiting.clear()
+        if warn_of_bounds(self.name, leaf.name("obs"), leaf, x):
+            self._unchecked = [entry for entry in self._unchecked if entry[0] != i]
 
 
 def _is_narrow(leaf: Leaf) -> bool:

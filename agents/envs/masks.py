@@ -1,5 +1,6 @@
 """Action masks that an env gives in `info` or by `action_masks()`, moved to its observations."""
 
+import contextlib
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -35,8 +36,10 @@ def has_mask(env: Any) -> bool:
 def method_of(env: Any) -> Callable[[], Any] | None:
     """What gives an Env's mask, or those of all of a VectorEnv's envs."""
     for layer in layers(env):
-        if METHOD in dir(layer) and callable(found := layer.__getattribute__(METHOD)):
-            return found
+        # Not by `dir`, after which Python reads the env's attributes slower at every step.
+        with contextlib.suppress(AttributeError):
+            if callable(found := layer.__getattribute__(METHOD)):
+                return found
     if isinstance(env, gym.vector.VectorEnv) and all(
         ask_each(env, "has_wrapper_attr", METHOD) or [0]
     ):
