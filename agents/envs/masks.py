@@ -1,6 +1,7 @@
 """Action masks that an env gives in `info` or by `action_masks()`, moved to its observations."""
 
 import contextlib
+import functools
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 from agents.envs.border import EnvError
 from agents.envs.host import HostEnvs, Informing, Transition
 from agents.envs.wrapped import ask_each, layers
-from agents.parts.spaces import MASK, Layout
+from agents.parts.spaces import MASK, Layout, Slot
 
 METHOD = "action_masks"  # as sb3-contrib's MaskablePPO asks
 
@@ -108,15 +109,18 @@ class Guard:
         self._layout, self._name = Layout(space, actions=True), name
         self._rng = np.random.default_rng(seed)
 
+    @functools.cached_property
+    def _slots(self) -> dict[int, list[Slot]]:
+        """The parts of each form of mask that fits, by its length."""
+        forms = (self._layout.mask_slots(binary=x) for x in (True, False))
+        return {slots[-1].stop: slots for slots in forms if slots}
+
     def legalize(self, actions: Sequence[np.ndarray], row: int, info: Mapping[str, Any]) -> None:
         """Draw each choice that one env's `info` forbids anew from the legal ones, in place."""
         if info.get(MASK) is None:
             return
         mask, layout = flat_mask(info[MASK], self._layout.space), self._layout
-        for binary in (False, True):
-            if (slots := layout.mask_slots(binary=binary)) and slots[-1].stop == mask.size:
-                break
-        else:
+        if (slots := self._slots.get(mask.size)) is None:
             warnings.warn(f"{self._name}'s action mask does not fit {layout.space}.", stacklevel=2)
             return
         for slot in slots:

@@ -59,8 +59,10 @@ def _losses(session: Session) -> list[T.Tensor]:
 
 
 def _is_part_of(x: Any, losses: list[T.Tensor]) -> bool:
+    if not isinstance(x, T.Tensor) or x.ndim:
+        return False
     reached = sg.ancestors(losses, stop=lambda node: node.op in (T.stop_gradient, FIXED))
-    return isinstance(x, T.Tensor) and not x.ndim and x in reached and bool(sg.trained_by(x))
+    return x in reached and bool(sg.trained_by(x))
 
 
 def _check_gradient(session: Session, key: Any, loss: T.Tensor, batch: Mapping[str, Any]) -> None:

@@ -166,8 +166,9 @@ def _values(session: Session, saved: Saved) -> Values:
         fresh = [path for path in replay if path not in arrays]
     # Changed params go on, unless this env was itself made with others than the saved one.
     params = manifest["env"].get("params", {"digest": None, "paths": []})
-    others = [*params["paths"], *(v.path for v in session.env_params.variables)]
-    others *= params["digest"] != session.env_params.digest
+    others = []
+    if params["digest"] != session.env_params.digest:
+        others = [*params["paths"], *(v.path for v in session.env_params.variables)]
     try:
         same_envs = manifest["env"]["name"] == source.name
         values = state.from_arrays(

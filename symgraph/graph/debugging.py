@@ -27,7 +27,8 @@ class _Gradients(Observer):
 
     def operands(self, node: Tensor, values: list[Any]) -> list[Any]:
         def backward(_: None, gradient: Any) -> tuple[Any]:
-            self.found += [node] * (not _is_finite(gradient))
+            if not _is_finite(gradient):
+                self.found.append(node)
             return (gradient,)
 
         tap = jax.custom_vjp(lambda x: x)

@@ -24,18 +24,21 @@ class NaNError(FloatingPointError):
 
 def caller() -> str:
     """The file and line of the nearest caller outside this library."""
-    frame: FrameType = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith(_LIBRARY):
-        frame = frame.f_back
+    frame = _outside()[0]
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 
 def warn(message: str) -> None:
     """Warn at the line of the nearest caller outside this library."""
-    frame, level = sys._getframe(1), 2
+    warnings.warn(message, stacklevel=_outside()[1])
+
+
+def _outside() -> tuple[FrameType, int]:
+    """The nearest frame outside this library, and its `stacklevel` for the function that asks."""
+    frame, level = sys._getframe(1), 1
     while frame.f_back and frame.f_code.co_filename.startswith(_LIBRARY):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
+    return frame, level
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

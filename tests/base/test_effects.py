@@ -101,15 +101,16 @@ def test_dads_gives_the_value_of_a_held_skill():
 
 def test_nothing_runs_on_a_default_device_that_was_not_chosen(tmp_path):
     code = """
-import copy, sys, jax, numpy as np, agents
-from jax._src import compiler
+import copy, logging, sys, jax, numpy as np, agents
 from agents.envs import twin
 jax.config.update("jax_default_device", jax.devices()[1])
-compile_it, elsewhere = compiler.compile_or_get_cached, []
-def noting(backend, module, devices, *rest, **options):
-    elsewhere.extend(str(module)[:60] for x in devices.flat if x.id)
-    return compile_it(backend, module, devices, *rest, **options)
-compiler.compile_or_get_cached = noting
+elsewhere = []
+class Noting(logging.Handler):  # JAX logs the devices of each program that it compiles
+    def emit(self, record):
+        if "device_assignment" in (text := record.getMessage()) and repr(jax.devices()[1]) in text:
+            elsewhere.append(text)
+logging.getLogger("jax").addHandler(Noting())
+logging.getLogger("jax").setLevel("DEBUG")
 small = {"device": "cpu", "net_arch": (8,), "learning_starts": 8, "buffer_size": 64}
 for env, loop in (("CartPole-v1", "compiled"), (twin("CartPole-v1"), "host")):
     agent = agents.DQN(env, loop=loop, prioritized=True, normalize_obs=True, **small)
