@@ -9,7 +9,7 @@ from agents.declare import markers
 from agents.declare.declaration import Declaration, amend, spec_of
 from agents.parts.fields import MASK_FIELD
 from agents.parts.normalize import RunningMoments, running_returns
-from agents.parts.spaces import MASK, Leaf, encode
+from agents.parts.spaces import MASK, Leaf, encode, encode_images
 from agents.parts.state import Lifetime, Owned
 
 
@@ -58,8 +58,10 @@ def _seen(g: Declaration, leaf: Leaf, raw: T.Tensor) -> T.Tensor:
             return T.concatenate([old[:, 1:], raw[:, None]], 1)
 
         g.memory(leaf.name("obs"), (earlier, *leaf.shape), push, dtype=leaf.dtype)
+    if leaf.is_box and leaf.is_image:
+        return encode_images(leaf, frames)
     frames = [encode(leaf, x) for x in frames]
-    if config.normalize_obs and leaf.is_box and not leaf.is_image:
+    if config.normalize_obs and leaf.is_box:
         moments = RunningMoments(frames[-1].shape[1:], name=leaf.name("obs"))
         # Only after learning, so that an update sees the inputs that the policy acted on.
         body = spec_of(g).body

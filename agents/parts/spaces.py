@@ -235,11 +235,7 @@ def flatten(nest: Any) -> T.Tensor:
 
 
 def encode(leaf: Leaf, x: T.Tensor) -> T.Tensor:
-    """A batch of raw values as floats for a network.
-
-    Discrete values become one-hot. Images are scaled to [0, 1]; they and other grids get their
-    channels first, the shorter of the outer axes being taken as the channels.
-    """
+    """A batch of values that are no images, as floats for a network. Discrete ones are one-hot."""
     if isinstance(leaf.space, spaces.Discrete):
         return T.one_hot(x - leaf.start, int(leaf.choices))
     if isinstance(leaf.space, spaces.MultiDiscrete):
@@ -247,9 +243,20 @@ def encode(leaf: Leaf, x: T.Tensor) -> T.Tensor:
         return T.concatenate(
             [T.one_hot(indices[:, i], int(n)) for i, n in enumerate(leaf.choices.flat)], -1
         )
-    x = x if x.dtype == "float32" else x.astype("float32")
-    if isinstance(leaf.space, spaces.Box) and leaf.is_image:
-        x = (x[:, None] if len(leaf.shape) == 2 else x) / 255
+    return _channels_first(leaf, x if x.dtype == "float32" else x.astype("float32"))
+
+
+def encode_images(leaf: Leaf, frames: Sequence[T.Tensor]) -> T.Tensor:
+    """Batches of frames, joined along the channels and scaled to [0, 1].
+
+    They are scaled last, because a convolution then reads the bytes themselves.
+    """
+    grids = [x[:, None] if len(leaf.shape) == 2 else _channels_first(leaf, x) for x in frames]
+    return (grids[0] if len(grids) == 1 else T.concatenate(grids, 1)).astype("float32") / 255
+
+
+def _channels_first(leaf: Leaf, x: T.Tensor) -> T.Tensor:
+    """The shorter of a grid's outer axes is taken as its channels."""
     return x.transpose(0, 3, 1, 2) if len(leaf.shape) == 3 and leaf.shape[2] < leaf.shape[0] else x
 
 

@@ -1,14 +1,19 @@
 """Convolution and pooling, with channels before the spatial axes."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
+import symgraph.tensor as T
+from symgraph.graph.analysis import passes_on
+from symgraph.graph.errors import ShapeError, caller
 from symgraph.graph.node import Tensor
 from symgraph.graph.op import Op
+from symgraph.kernels.convolution import add_bias, convolve
+from symgraph.kernels.pooling import reduce_windows
 from symgraph.nn import initializers
 from symgraph.nn.layers._base import Layer
 from symgraph.tensor._wrap import also_named
@@ -18,12 +23,53 @@ def _per_axis(value: Any, rank: int) -> tuple[int, ...]:
     return tuple(int(n) for n in np.broadcast_to(value, rank))
 
 
-@Op
-def convolution(x: Any, W: Any, b: Any, strides: Any, padding: Any, dilations: Any) -> Any:
-    y = lax.conv_general_dilated(x.astype(W.dtype), W, strides, padding, rhs_dilation=dilations)
+def _filters(x: Tensor, count: int, groups: int) -> tuple[int, Any]:
+    """The number of filters, and the channels that each one sees."""
+    if groups == 1:
+        return count, x.shape[1]
+    if groups < 1 or count % groups or x.shape[1] is None or x.shape[1] % groups:
+        raise ShapeError(
+            f"groups={groups} must divide both the {count} filters and the channels of "
+            f"{x._describe()} ({caller()})."
+        )
+    return count, x.shape[1] // groups
+
+
+class _Convolution(Op[Tensor]):
+    """Reads `pixels / 255` as the pixels themselves, so that no whole batch of floats is made."""
+
+    def operands(self, node: Tensor) -> Sequence[Tensor]:
+        x, node._lowered = _as_stored(node.inputs[0])
+        return x, *node.inputs[1:]
+
+    def run(self, node: Tensor, values: list[Any]) -> Any:
+        x, W, *bias = values
+        return super().run(node, [x, W if node._lowered is None else W / node._lowered, *bias])
+
+
+def _as_stored(x: Tensor) -> tuple[Tensor, Any]:
+    """The bytes and the number of which `x` is the quotient; else `x` and None."""
+    quotient = x
+    while passes_on(quotient):
+        (quotient,) = quotient.inputs
+    if quotient.op is T.true_divide and len(quotient.inputs) == 1:
+        (source, divisor), _ = quotient._attrs.fill(quotient.inputs)
+        if type(divisor) in (int, float) and divisor:
+            if source.op is T.astype and source.dtype == "float32":
+                (source,) = source.inputs
+            if source.dtype == "uint8":
+                return source, divisor
+    return x, None
+
+
+@_Convolution
+def convolution(
+    x: Any, W: Any, b: Any, strides: Any, padding: Any, dilations: Any, groups: int
+) -> Any:
+    y = convolve(x, W, strides, padding, dilations, groups)
     if 0 in y.shape[2:]:
         raise ValueError("the filter is larger than the input")
-    return y if b is None else y + b.reshape(-1, *(1,) * len(strides))
+    return y if b is None else add_bias(y, b)
 
 
 @Op
@@ -31,15 +77,15 @@ def pool(x: Any, window: Any, strides: Any, kind: str) -> Any:
     if kind not in ("MAX", "AVG", "SUM"):
         raise ValueError(f"pool_type must be 'MAX', 'AVG' or 'SUM', not {kind!r}")
     x = x.astype(jnp.result_type(x, float))
-    start, reducer = (-np.inf, lax.max) if kind == "MAX" else (0.0, lax.add)
-    y = lax.reduce_window(x, start, reducer, (1, 1, *window), (1, 1, *strides), "VALID")
+    y = reduce_windows(x, window, strides, largest=kind == "MAX")
     return y / math.prod(window) if kind == "AVG" else y
 
 
 class Conv2D(Layer):
     """Cross-correlation of `(batch, channels, height, width)` with `n_filters` filters.
 
-    `padding` is "VALID", "SAME", or a `(before, after)` pair for each spatial axis.
+    `padding` is "VALID", "SAME", or a `(before, after)` pair for each spatial axis. With
+    `groups`, channels and filters are divided into that many parts, which do not see each other.
     """
 
     @also_named(input="x")
@@ -56,14 +102,14 @@ class Conv2D(Layer):
         trainable_b: bool = True,
         *,
         filter_dilations: Any = 1,
+        groups: int = 1,
     ) -> Tensor:
         x = self._expect(x, "batch, channels, height, width")
-        W = self.create_variable(
-            "W", W, (n_filters, x.shape[1], *_per_axis(filter_shape, 2)), trainable_W
-        )
+        shape = _filters(x, n_filters, groups) + _per_axis(filter_shape, 2)
+        W = self.create_variable("W", W, shape, trainable_W)
         b = self.create_variable("b", b, (n_filters,), trainable_b)
         dilations = _per_axis(1 if filter_dilations is None else filter_dilations, 2)
-        return convolution(x, W, b, _per_axis(strides, 2), padding, dilations)
+        return convolution(x, W, b, _per_axis(strides, 2), padding, dilations, groups)
 
 
 class Conv1D(Layer):
@@ -83,12 +129,14 @@ class Conv1D(Layer):
         trainable_b: bool = True,
         *,
         filter_dilations: int | None = 1,
+        groups: int = 1,
     ) -> Tensor:
         x = self._expect(x, "batch, channels, time")
-        W = self.create_variable("W", W, (n_filters, x.shape[1], filter_length), trainable_W)
+        shape = (*_filters(x, n_filters, groups), filter_length)
+        W = self.create_variable("W", W, shape, trainable_W)
         b = self.create_variable("b", b, (n_filters,), trainable_b)
         dilation = 1 if filter_dilations is None else filter_dilations
-        return convolution(x, W, b, (stride,), padding, (dilation,))
+        return convolution(x, W, b, (stride,), padding, (dilation,), groups)
 
 
 class Pool2D(Layer):
