@@ -1,6 +1,8 @@
 """Symbolic graphs on JAX: declare tensors, rewrite them by substitution, compile once."""
 
 from symgraph import nn, probabilities, tensor
+from symgraph.graph.analysis import is_rowwise
+from symgraph.graph.bundles import Bundle
 from symgraph.graph.collect import (
     add_updates,
     get_ops,
@@ -14,6 +16,7 @@ from symgraph.graph.errors import GraphError, NaNError, ShapeError, suggest
 from symgraph.graph.function import Function
 from symgraph.graph.node import Tensor
 from symgraph.graph.op import Op, register_op
+from symgraph.graph.programs import Programs
 from symgraph.graph.registry import list_ops
 from symgraph.graph.scope import Graph, Scope, current_graph
 from symgraph.graph.step import Step
@@ -27,12 +30,14 @@ __version__ = "0.1.0"
 function = Function
 
 __all__ = [
+    "Bundle",
     "Drawing",
     "Function",
     "Graph",
     "GraphError",
     "NaNError",
     "Op",
+    "Programs",
     "Scope",
     "ShapeError",
     "Step",
@@ -49,6 +54,7 @@ __all__ = [
     "get_updates",
     "get_variables",
     "gradients",
+    "is_rowwise",
     "jacobians",
     "list_ops",
     "load_variables",

@@ -151,8 +151,8 @@ class Agent:
 
     @property
     def compilations(self) -> int:
-        """How many programs XLA has compiled for it."""
-        return self._session.executor.compilations
+        """How many compiled programs it has needed. XLA compiles each once in a process."""
+        return len(self._session.executor.programs)
 
     @property
     def batch_spec(self) -> dict[str, Field]:

@@ -44,9 +44,11 @@ class Targets:
 
     def move(self, tau: Any) -> sg.Step:
         """The soft update. It is exact at both ends: 0 changes nothing, and 1 copies."""
-        return sg.Step(
-            updates={x: T.where(tau == 1, v, x + tau * (v - x)) for v, x in self.twins.items()}
-        )
+        weights = sorted(self.twins, key=lambda v: v.path)  # as optimizers bundle them
+        twins, bundle = [self.twins[v] for v in weights], sg.Bundle(weights)
+        pairs = zip(bundle.join(weights), bundle.join(twins), strict=True)
+        moved = bundle.split([T.where(tau == 1, v, x + tau * (v - x)) for v, x in pairs])
+        return sg.Step(updates=dict(zip(twins, moved, strict=True)))
 
     def _twin(self, variable: T.Variable) -> T.Variable:
         if variable not in self.twins:
@@ -62,13 +64,16 @@ def expand(
     later: Mapping[T.Tensor, T.Tensor],
     target: Callable[[T.Tensor], T.Tensor],
     data: Any = None,
+    successors: dict[T.Tensor, T.Tensor] | None = None,
 ) -> Any:
     """Carry out all copies, innermost first. `later` maps Placeholders to their next values.
 
     Copies at the next step share their noise with each other, and not with the present. So do
     target copies, except that they see the same `data`, with any noise that an edit put in it.
+
+    `successors` is given each node that is another one's value a step later, with that other.
     """
-    kept = set(sg.ancestors(data))
+    kept, successors = set(sg.ancestors(data)), {} if successors is None else successors
 
     def rule(node: T.Tensor) -> T.Tensor | None:
         if node.op not in (COPY, NEXT, TARGET):
@@ -78,9 +83,12 @@ def expand(
         noise = sg.redrawn(x, _NOISE[node.op]) if node.op in _NOISE else {}
         if node.op is TARGET:
             return target(x.clone({key: new for key, new in noise.items() if key not in kept}))
-        return sg.clone(
-            x, {**noise, **later, **mapping} if node.op is NEXT else mapping, strict=False
-        )
+        if node.op is COPY:
+            return sg.clone(x, mapping, strict=False)
+        following = sg.clone(x, {**noise, **later, **mapping}, strict=False)
+        if all(successors.get(new) is old for old, new in mapping.items()):  # unless it was edited
+            successors[following] = x
+        return following
 
     return sg.rewrite(nest, rule)
 

@@ -7,11 +7,13 @@ observation outside a Box's bounds is stored as it is, and many envs have loose 
 import itertools
 import math
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
+from agents.envs.shelf import Shelf
 from agents.parts.spaces import Layout, Leaf
 
 LARGEST = float(np.finfo("float32").max)
@@ -66,10 +68,12 @@ class Border:
 
     Attributes:
         step: The env's steps so far, which its owner counts.
+        shelves: For some leaves, by their numbers, where their observations go.
     """
 
     def __init__(self, name: str, space: gym.Space[Any]) -> None:
         self.name, self.step, self._layout = name, 0, Layout(space)
+        self.shelves: Mapping[int, Shelf] = {}
         self._leaves = leaves = self._layout.leaves
         self._plain = None if self._layout.nested else leaves[0].shape
         self._floats = [i for i, x in enumerate(leaves) if x.dtype.kind == "f"]
@@ -83,7 +87,11 @@ class Border:
         """Room for the leaves of `count` observations."""
         if count not in self._rooms:
             self._rooms[count] = [((count, *x.shape), x.dtype) for x in self._leaves]
-        return [*itertools.starmap(np.empty, self._rooms[count])]
+        arrays = [*itertools.starmap(np.empty, self._rooms[count])]
+        if self.shelves:
+            for i, shelf in self.shelves.items():
+                arrays[i] = shelf.take()
+        return arrays
 
     def write(self, arrays: list[np.ndarray], row: int | slice, obs: Any) -> None:
         """Put one observation, or with a slice a batch of them, into `arrays`."""

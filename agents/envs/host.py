@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -13,6 +13,7 @@ import numpy as np
 
 from agents.envs.border import LARGEST, Border, EnvError
 from agents.envs.games import Game
+from agents.envs.shelf import Shelf
 from agents.parts.spaces import MASK, Layout
 
 
@@ -48,10 +49,15 @@ class HostEnvs:
     Attributes:
         count: The number of envs.
         obs: The leaves of the observations on which to act next.
+        skips: Whether a step may only reset some of them.
     """
 
     count: int
     obs: list[np.ndarray]
+    skips = False
+
+    def shelve(self, shelves: Mapping[int, Shelf]) -> None:
+        """Write these leaves of observations to these places from now on, if that spares a copy."""
 
     def reset(self, seeds: Sequence[int]) -> None:
         raise NotImplementedError
@@ -79,6 +85,10 @@ class Informing(HostEnvs):
     """
 
     infos: Sequence[dict[str, Any]]
+    _border: Border
+
+    def shelve(self, shelves: Mapping[int, Shelf]) -> None:
+        self._border.shelves = shelves
 
 
 class EnvList(Informing):
@@ -145,7 +155,10 @@ class EnvList(Informing):
 
     def _end(self, ended: list[int], infos: list[Any]) -> list[tuple[int, float, int]]:
         """Restart these envs. Returns the games that are over."""
-        self.obs, following, games = [x.copy() for x in self.obs], list(infos), []
+        final, self.obs = self.obs, self._border.empty(self.count)
+        for x, room in zip(final, self.obs, strict=True):
+            room[...] = x
+        following, games = list(infos), []
         for i in ended:
             infos[i] = dict(infos[i])  # an env may reuse the dict, and its mask
             if MASK in infos[i]:
@@ -221,7 +234,7 @@ class Groups(Joined):
 
     def __init__(self, groups: Sequence[HostEnvs]) -> None:
         super().__init__([x.count for x in groups])
-        self._groups = groups
+        self._groups, self.skips = groups, any(x.skips for x in groups)
 
     def close(self) -> None:
         for group in self._groups:

@@ -11,6 +11,7 @@ import numpy as np
 
 from agents.envs.border import EnvError
 from agents.envs.host import HostEnvs, Informing, Transition
+from agents.envs.shelf import Shelf
 from agents.envs.wrapped import ask_each, layers
 from agents.parts.spaces import MASK, Layout, Slot
 
@@ -148,7 +149,11 @@ class Masked(HostEnvs):
 
     def __init__(self, envs: Informing, space: gym.Space[Any], width: int, name: str) -> None:
         self.count, self._envs, self._width = envs.count, envs, width
-        self._space, self._name = space, name
+        self._space, self._name, self.skips = space, name, envs.skips
+
+    def shelve(self, shelves: Mapping[int, Shelf]) -> None:
+        seen = len(self._envs.obs)  # the mask is none of their leaves
+        self._envs.shelve({i: x for i, x in shelves.items() if i < seen})
 
     def reset(self, seeds: Sequence[int]) -> None:
         self._envs.reset(seeds)

@@ -54,6 +54,7 @@ class _Vector(Informing):
             and type(env) is gym.vector.AsyncVectorEnv
             and env.shared_memory
         )
+        self.skips = self._mode is AutoresetMode.NEXT_STEP and not self._by_mask
 
     def reset(self, seeds: Sequence[int]) -> None:
         # A native one may add each env's index to the seed, and keep that in an int32.

@@ -21,7 +21,7 @@ from agents.fit.writers import TensorBoard
 from agents.options.files import from_config, read_agent
 from agents.parts.replay import buffer_bytes
 from agents.parts.storage import memory_bytes
-from agents.run.devices import is_large
+from agents.run.devices import LARGE
 from agents.run.evaluation import Evaluation
 from agents.store import checkpoint, group
 from agents.store.run_folder import Flagged
@@ -124,7 +124,7 @@ def suits_population(agent: Agent, seeds: Sequence[int], plan: Plan, out: Path) 
         len(seeds) > 1
         and (not begun or (group.names_in(out) == names and group.is_level(out)))
         and plan.flags["stop_at"] is plan.flags["patience"] is None  # members cannot stop alone
-        and (agent.device != "cpu" or not is_large(agent.config, session.source))
+        and (agent.device != "cpu" or session.width < LARGE)
         and 2 * (len(seeds) + 1) * buffer < memory_bytes()
         and not overrides(agent, "fit", "evaluate", "save", "restore")  # those would be passed by
     )

@@ -7,7 +7,7 @@ import symgraph as sg
 import symgraph.tensor as T
 from agents.declare.markers import FIXED
 from agents.declare.spec import Body, Spec
-from agents.parts.fields import Kind
+from agents.parts.fields import Batch, Kind
 
 
 class Choice(NamedTuple):
@@ -20,17 +20,22 @@ class Choice(NamedTuple):
 class Acting:
     """Builds the policy onto any tensors of observations.
 
+    Args:
+        spec, body: The declaration, and its Body with all copies made.
+        stored: The fields that learning reads.
+        kept: Further fields, which only the loops store.
+
     Attributes:
         memory: A Placeholder for each piece of state that an env carries.
     """
 
-    def __init__(self, spec: Spec, body: Body, stored: Mapping[str, T.Tensor]) -> None:
+    def __init__(self, spec: Spec, body: Body, stored: Batch, kept: Batch) -> None:
         self.memory = spec.fields.of(Kind.MEMORY)
         # What training reads as recorded, acting computes.
         live = {spec.fields[name]: x for name, x in body.recorded.items()}
         acting, remembered = sg.clone((body.acting, body.remembered), live)
         self._body = body._replace(acting=acting, remembered=remembered)
-        self._spec, self._stored = spec, stored
+        self._spec, self._stored, self._kept = spec, stored, kept
         self._obs = list(spec.fields.of(Kind.OBS).values())
         if not body.acting:
             raise ValueError("The agent does not say how to act. Call g.act(explore=, exploit=).")
@@ -43,31 +48,28 @@ class Acting:
                         f"which is known only after the step."
                     )
 
-    def on(
-        self,
-        obs: Sequence[T.Tensor],
-        memory: Mapping[str, T.Tensor],
-        *,
-        deterministic: bool = False,
-        warming_up: Any = False,
-    ) -> Choice:
+    def on(self, obs: Sequence[T.Tensor], memory: Batch, *, deterministic: bool = False) -> Choice:
         """The choice for raw observations, in the env's units and not yet clipped."""
-        mapping = dict(zip(self._obs, obs, strict=True)) | {self._spec.warming_up: warming_up}
-        mapping |= {self.memory[name]: x for name, x in memory.items()}
-        return sg.clone(
-            self._choose("exploit" if deterministic else "explore"), mapping, strict=False
+        return self._onto(
+            self._choose("exploit" if deterministic else "explore"), obs, memory, False
         )
 
-    def for_loops(
-        self, obs: Sequence[T.Tensor], memory: Mapping[str, T.Tensor], warming_up: Any
-    ) -> Choice:
+    def for_loops(self, obs: Sequence[T.Tensor], memory: Batch, warming_up: Any) -> Choice:
         """`on`, with 0 for an action that is not finite: a policy that diverged harms no env."""
-        fields, memory = self.on(obs, memory, warming_up=warming_up)
+        fields, left = self._choose("explore")
+        fields, left = self._onto(Choice({**fields, **self._kept}, left), obs, memory, warming_up)
         for leaf in self._spec.fields.actions.leaves:
             if leaf.is_box:
                 x = fields[leaf.name("action")]
                 fields[leaf.name("action")] = T.where(T.isfinite(x), x, 0)
-        return Choice(fields, memory)
+        return Choice(fields, left)
+
+    def _onto(
+        self, choice: Choice, obs: Sequence[T.Tensor], memory: Batch, warming_up: Any
+    ) -> Choice:
+        mapping = dict(zip(self._obs, obs, strict=True)) | {self._spec.warming_up: warming_up}
+        mapping |= {self.memory[name]: x for name, x in memory.items()}
+        return sg.clone(choice, mapping, strict=False)
 
     def _choose(self, mode: str) -> Choice:
         layout, fields = self._spec.fields.actions, {}

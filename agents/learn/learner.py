@@ -7,7 +7,7 @@ import symgraph.tensor as T
 from agents.declare.declaration import Declaration, spec_of
 from agents.declare.markers import Targets
 from agents.declare.spec import Body, Spec
-from agents.learn.update import Update
+from agents.learn.update import Columns, Update
 from agents.options.option import count
 from agents.parts import Replay
 from agents.parts.fields import Batch
@@ -19,12 +19,14 @@ class Routine:
     Attributes:
         n_steps: The steps of each env in a round.
         warming_up: Whether the loops should act at random.
+        reuses: Whether it learns from each round at once, so that `round` can use `known`.
         replay: The buffer, if there is one.
         strays: If a user's sampler draws, counts the rows that it drew and replay did not hold.
         tensors: What it computes with, beside the Update's.
     """
 
     warming_up: T.Tensor | bool = False
+    reuses = False
     replay: Replay | None = None
     strays: T.Variable | None = None
     tensors: tuple[object, ...] = ()
@@ -40,8 +42,8 @@ class Routine:
         """What `agent.train` does."""
         raise NotImplementedError
 
-    def round(self, batch: Batch) -> sg.Step:
-        """What the loops do after collecting `batch` and advancing the clock."""
+    def round(self, batch: Batch, known: Columns) -> sg.Step:
+        """What the loops do after collecting `batch` and advancing the clock; see `columns`."""
         return self.train(batch)
 
     def restart(self) -> sg.Step:

@@ -135,7 +135,7 @@ class _ReplayRoutine(Routine):
         rows = len(batch["reward"])
         return self._on_columns(self.update.columns(batch, rows), rows)
 
-    def round(self, batch: Batch) -> sg.Step:
+    def round(self, batch: Batch, known: Columns) -> sg.Step:
         return self._store(batch, self.n_envs).then(self._learn)
 
     def restart(self) -> sg.Step:

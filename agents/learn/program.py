@@ -1,5 +1,6 @@
 """All that is derived from a Spec: copies, optimizers, buffers, and the Steps on them."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -10,6 +11,7 @@ from agents.declare import markers
 from agents.declare.spec import Spec, Updates
 from agents.learn.acting import Acting
 from agents.learn.learner import Learner, routine_of
+from agents.learn.reuse import Reuse
 from agents.parts.fields import Batch
 from agents.parts.storage import check_room, row_bytes
 
@@ -20,6 +22,7 @@ class Program:
     Attributes:
         body: The Spec's, with all copies made.
         fields: Those that are stored.
+        reuse: What a loop's update need not compute.
         round_steps: The env steps of a round.
     """
 
@@ -28,25 +31,43 @@ class Program:
         body = sg.clone(spec.body, markers.own_noise(spec.body._replace(named={})))
         data = [body.named[name] for name in ("obs", "action", "reward")]
         remembered = markers.expand(body.remembered, fields.later({}), self.targets.of, data)
-        self.body = markers.expand(body, fields.later(remembered), self.targets.of, data)
+        successors: dict[T.Tensor, T.Tensor] = {}
+        self.body = markers.expand(
+            body, fields.later(remembered), self.targets.of, data, successors
+        )
         self.routine = routine_of(learner, spec, self.body, self.targets)
         self.update, self.fields = self.routine.update, self.routine.update.fields
-        self.acting = Acting(spec, self.body, self.fields)
+        self.reuse = Reuse(
+            self.fields,
+            self.update.fixed if self.routine.reuses else [],
+            (self.body.acting.get("explore"), self.body.recorded),
+            successors,
+            [spec.clock.words, *(variable for variable, _ in self.body.before)],
+            self.routine.n_envs,
+        )
+        self.acting = Acting(spec, self.body, self.fields, self.reuse.kept)
         self.round_steps = self.routine.n_steps * self.routine.n_envs
         size = self.round_steps * sum(map(row_bytes, self.fields.values()))
         check_room(size, f"A round of {self.round_steps:,} transitions")
         self._totals = [variable for _, variable in self.update.totals]
         self._totals += [] if self.routine.strays is None else [self.routine.strays]
 
-    def rollout(self) -> dict[str, T.Tensor]:
-        """A (time, env, ...) Placeholder for each field of a round."""
-        return self.fields.placeholders(self.routine.n_steps, self.routine.n_envs)
+    def rollout(self, *, fresh: bool) -> dict[str, T.Tensor]:
+        """A (time, env, ...) Placeholder for each field of a round.
 
-    def round(self, rollout: Batch) -> sg.Step:
+        It is `fresh` if the weights that learn from it chose all its actions.
+        """
+        fields = self.reuse.fields if fresh else self.fields
+        return fields.placeholders(self.routine.n_steps, self.routine.n_envs)
+
+    def round(self, rollout: Batch, *, fresh: bool) -> sg.Step:
         """All that follows the collection of a rollout."""
         batch = {name: x.reshape(self.round_steps, *x.shape[2:]) for name, x in rollout.items()}
-        tick = self.spec.clock.advance(self.round_steps)
-        return sg.Step(updates=tick.then(self.tracking(self.routine.round, batch)).updates)
+        learn = functools.partial(
+            self.routine.round, known=self.reuse.known(batch) if fresh else {}
+        )
+        learning = self.tracking(learn, {name: batch[name] for name in self.fields})
+        return sg.Step(updates=self.spec.clock.advance(self.round_steps).then(learning).updates)
 
     def tracking(
         self, learn: Callable[[Batch], sg.Step], batch: Batch, lanes: int | None = None

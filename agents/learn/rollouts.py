@@ -62,6 +62,8 @@ class _EpochRoutine(Routine):
     rollout and fit in a minibatch.
     """
 
+    reuses = True
+
     def __init__(
         self, update: Update, n_steps: int, n_envs: int, n_epochs: int, batch_size: int | None
     ) -> None:
@@ -73,8 +75,11 @@ class _EpochRoutine(Routine):
             self._order = T.random.permutation(T.shape(self._items)[0])
 
     def train(self, batch: Batch) -> sg.Step:
+        return self.round(batch, {})
+
+    def round(self, batch: Batch, known: Columns) -> sg.Step:
         update, rows = self.update, len(batch["reward"])
-        columns = update.columns(batch, self.n_envs)
+        columns = update.columns(batch, self.n_envs, known)
         if (self._batch_size or rows) >= rows:
             epoch, given = update.on_rows(update.step, columns, self.n_envs)
         else:

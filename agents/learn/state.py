@@ -18,9 +18,9 @@ import numpy as np
 
 import symgraph as sg
 import symgraph.tensor as T
-from agents.parts.state import Arrays, Keeper, Lifetime, Owned, lifetime_of
+from agents.parts.state import Arrays, Keeper, Lifetime, Owned, Pieces, lifetime_of
 
-Values = dict[T.Variable, np.ndarray | None]  # None for a Variable that starts again
+Values = dict[T.Variable, np.ndarray | Pieces | None]  # None for a Variable that starts again
 _budget: ContextVar[float] = ContextVar("budget", default=math.inf)
 
 
@@ -123,6 +123,10 @@ class State:
         """The paths of the saved Variables that this ends."""
         return [path for path, v in self.saved.items() if lifetime in lifetime_of(v)]
 
+    def in_pieces(self) -> list[str]:
+        """The paths of the arrays that `from_arrays` takes as `Pieces`."""
+        return [path for keeper in self._keepers() for path in keeper.in_pieces()]
+
     def to_arrays(self, *, replay: bool) -> dict[str, np.ndarray]:
         """The arrays of a checkpoint. They may be views, so drop them before training on."""
         arrays = {path: np.asarray(v.array) for path, v in self.saved.items()}
@@ -184,11 +188,21 @@ class State:
 def assign(values: Values) -> None:
     """Set Variables to what `State.from_arrays` gave."""
     for variable, value in values.items():
-        if value is not None:
+        if isinstance(value, Pieces):
+            _fill(variable, value)
+        elif value is not None:
             variable.update(value)
     for variable, value in values.items():
         if value is None:  # afterwards, because it may start from the others
             variable.reset()
+
+
+def _fill(variable: T.Variable, pieces: Pieces) -> None:
+    variable.reset()
+    first = 0
+    for rows in pieces:
+        variable.update_rows(first, rows)
+        first += len(rows)
 
 
 def is_stream(path: str) -> bool:
@@ -196,9 +210,11 @@ def is_stream(path: str) -> bool:
     return path.endswith("#")
 
 
-def _fitted(path: str, x: np.ndarray, variable: T.Variable) -> np.ndarray:
+def _fitted(path: str, x: Any, variable: T.Variable) -> Any:
     """`x` for the Variable. JAX's 64-bit mode may have been on for one of them alone."""
-    if x.dtype.kind == variable.dtype.kind and 8 in (x.itemsize, variable.dtype.itemsize):
+    sizes = {x.dtype.itemsize, variable.dtype.itemsize}
+    if x.dtype.kind == variable.dtype.kind and 8 in sizes and len(sizes) > 1:
+        x = np.asarray(x)
         cast = x.astype(variable.dtype, copy=False)
         x = cast if x.dtype.kind == "f" or (cast == x).all() else x
     if (x.shape, x.dtype) != (variable.shape, variable.dtype):

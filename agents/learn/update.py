@@ -72,9 +72,17 @@ class Update:
             self.named = {name: x for name, x in body.named.items() if name in also}
             self._build(body)
 
-    def columns(self, batch: Batch, lanes: int) -> Columns:
-        """What each Placeholder of `step` holds for `batch`, from the state before the update."""
-        fixed = sg.clone(list(self._fixed.values()), self.fields.bind(batch, lanes))
+    @property
+    def fixed(self) -> list[T.Tensor]:
+        """What is computed on the whole batch before the update."""
+        return list(self._fixed.values())
+
+    def columns(self, batch: Batch, lanes: int, known: Columns | None = None) -> Columns:
+        """What each Placeholder of `step` holds for `batch`, from the state before the update.
+
+        `known` has the values on `batch` of any nodes that need not be computed.
+        """
+        fixed = sg.clone(self.fixed, self.fields.bind(batch, lanes) | (known or {}), strict=False)
         columns = {self.fields[name]: x for name, x in batch.items()}
         return columns | dict(zip(self._fixed, fixed, strict=True))
 

@@ -26,6 +26,7 @@ class Kind(enum.Enum):
     INFO = "info"  # the env's info
     RECORDED = "recorded"  # computed when the action was chosen
     MEMORY = "memory"  # what the env's actor carried into this step
+    KEPT = "kept"  # computed by acting, and passed on within a loop to spare the update that work
 
     def field(self, key: str) -> str:
         """The name of the field of this kind with this key, which may be empty."""

@@ -1,5 +1,8 @@
 """Large observations in replay, each stored once."""
 
+import dataclasses
+import functools
+
 import numpy as np
 
 import symgraph as sg
@@ -96,15 +99,15 @@ class FrameRing:
     def resize(self, saved: Arrays, numbers: np.ndarray) -> tuple[np.ndarray, Arrays]:
         """The saved numbers and arrays, for a ring of this size that holds the newest frames."""
         old, written = saved[self._store.path], int(saved[self._written.path])
-        store = np.zeros(self._store.shape, old.dtype)
+        store = functools.partial(dataclasses.replace, old, shape=self._store.shape)
         if self._keeps_numbers(saved, numbers):
-            store[: len(old)] = old
-            return numbers, {self._store.path: store}
+            return numbers, {self._store.path: store()}
         kept = min(len(old), self._slots)
-        np.take(old, np.arange(written - kept, written), 0, out=store[:kept], mode="wrap")
+        first = (written - kept) % max(len(old), 1)
+        spans = (first, min(first + kept, len(old))), (0, max(first + kept - len(old), 0))
         found = {x.path: np.zeros_like(saved[x.path]) for x in self.running if x.path in saved}
-        found |= {self._store.path: store, self._written.path: np.array(kept, "int32")}
-        return self._renumbered(saved, numbers), found
+        found |= {self._written.path: np.array(kept, "int32")}
+        return self._renumbered(saved, numbers), found | {self._store.path: store(spans=spans)}
 
     def _keeps_numbers(self, saved: Arrays, numbers: np.ndarray) -> bool:
         """Whether each number has the same slot here: the ring is as large, or was not full."""

@@ -51,7 +51,10 @@ class Rows(Keeper):
             found |= ring.trim(arrays)
         return found
 
-    def resize(self, saved: Arrays) -> dict[str, np.ndarray]:
+    def in_pieces(self) -> list[str]:
+        return [ring.lasting[0].path for ring in self.frames.values()]
+
+    def resize(self, saved: Arrays) -> Arrays:
         if (order := self.survivors(saved)) is None:
             return {}
         found = {x.path: saved[x.path] for x in self.columns.values()}

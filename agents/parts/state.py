@@ -5,14 +5,44 @@ Population. The maker of any other makes an `Owned`.
 """
 
 import enum
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 import symgraph.tensor as T
 
-Arrays = Mapping[str, np.ndarray]  # by the paths of their Variables
+Arrays = Mapping[str, Any]  # by the paths of their Variables; see `Keeper.in_pieces`
+_PIECE = 2**24  # bytes
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """A saved array that is read a few rows at a time, because memory may not hold it twice.
+
+    Attributes:
+        read: From a first row and an end to those rows.
+        spans: The rows that it has, as such pairs, in their order. Any after them are zero.
+    """
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    read: Callable[[int, int], np.ndarray]
+    spans: tuple[tuple[int, int], ...]
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        rows = max(_PIECE // (math.prod(self.shape[1:]) * self.dtype.itemsize), 1)
+        for first, end in self.spans:
+            yield from (self.read(i, min(i + rows, end)) for i in range(first, end, rows))
+
+    def __array__(self, *args: Any, **kwargs: Any) -> np.ndarray:
+        blank = len(self) - sum(end - first for first, end in self.spans)
+        return np.concatenate([*self, np.zeros((blank, *self.shape[1:]), self.dtype)])
 
 
 class Lifetime(enum.Flag):
@@ -31,7 +61,11 @@ class Keeper:
         """Shorter arrays to save in place of these, such as only the rows that are written."""
         return {}
 
-    def resize(self, saved: Arrays) -> Mapping[str, np.ndarray | None]:
+    def in_pieces(self) -> list[str]:
+        """The paths of its Variables that `resize` takes from a checkpoint as `Pieces`."""
+        return []
+
+    def resize(self, saved: Arrays) -> Arrays:
         """Arrays of the Variables' shapes in place of saved ones; None for one to drop."""
         return {}
 

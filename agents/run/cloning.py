@@ -63,7 +63,6 @@ def imitate(session: Session, demonstrations: Any, updates: int, size: int, rate
             normalize(*data)
         last = [learn(min(CHUNK, updates - done), *data) for done in range(0, updates, CHUNK)][-1]
     finally:
-        executor.release(normalize, learn)
         for variable, twin in session.program.targets.twins.items():
             if variable in step.updates:
                 twin.update(variable.array)

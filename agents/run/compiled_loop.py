@@ -43,7 +43,7 @@ class CompiledLoop:
         self, plan: list[int], episodes: np.ndarray | None, stop: Callable[[], bool]
     ) -> list[Report]:
         session, envs, most = self._session, self._session.envs, np.inf
-        if episodes is not None and session.executor.can_branch():
+        if episodes is not None and session.executor.alone:
             most = episodes.max()
         elif episodes is not None:  # no fewer rounds can end that many
             plan = [min(plan[0], -(-int(episodes.max()) // self.round_steps))]
@@ -86,7 +86,7 @@ class CompiledLoop:
         else:
             one, start = _round(program, envs), envs.start
             ended = envs.episodes[envs.columns.index("episodes")].sum()
-            until = ended >= most if executor.can_branch() else None
+            until = ended >= most if executor.alone else None
             episodes = sg.Step(envs.episodes.sum(1), {envs.episodes: 0})
         totals, finite = program.report()
         stretch = one.repeat(rounds, until=until, keep="sum").then(episodes).then(totals)
@@ -98,10 +98,11 @@ class CompiledLoop:
 
 def _round(program: Program, envs: CompiledEnvs) -> sg.Step:
     """One round. It outputs 1, and whether an env gave NaN or inf, which the weights never see."""
-    rollout = program.rollout()
+    rollout = program.rollout(fresh=True)
     feed = {x: envs.rollout.outputs[name] for name, x in rollout.items()}
     given = [rollout[name] for name in program.fields.of(Kind.OBS, Kind.NEXT_OBS, Kind.OUTCOME)]
     finite = {x: T.isfinite(feed[x]) for x in given if x.dtype.kind == "f"}
     feed |= {x: T.where(good, feed[x], 0) for x, good in finite.items()}
+    learn = program.round(rollout, fresh=True)
     fault = ~T.concatenate([good.ravel() for good in finite.values()]).all()
-    return sg.Step((1, fault * 1), envs.rollout.then(program.round(rollout), feed=feed).updates)
+    return sg.Step((1, fault * 1), envs.rollout.then(learn, feed=feed).updates)

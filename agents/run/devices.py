@@ -2,19 +2,25 @@
 
 import contextlib
 import functools
+import math
 import os
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import jax
 
+import symgraph.tensor as T
 from agents.envs.source import Source
 from agents.options.config import Config
 from agents.options.option import changed
-from agents.parts.spaces import Layout
 
-# Below a width of 512, splitting an operation between threads costs more than it gains.
-_WHOLE = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter"}
+LARGE = 512  # the width from which a network is worth a GPU in the host loop
+# Below that, splitting an operation between threads costs more than it gains.
+_WHOLE = {
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
+    "xla_cpu_prefer_vector_width": 512,
+}
 # Up to 128, so does handing one to another thread: this order lets one thread run most of them.
 _NARROW = _WHOLE | {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
 # Above that, independent products run side by side, each on one thread.
@@ -42,14 +48,14 @@ def choose_loop(config: Config, source: Source) -> str:
     return config.loop
 
 
-def choose_devices(config: Config, source: Source, loop: str) -> list[Any]:
+def choose_devices(config: Config, loop: str, *, large: bool) -> list[Any]:
     """The devices of the kind that `config.device` comes to. A lone agent takes the first."""
     # Handing each small call to another thread doubles its cost. This setting counts only if no
     # backend has started yet.
     if "JAX_CPU_ENABLE_ASYNC_DISPATCH" not in os.environ:
         jax.config.update("jax_cpu_enable_async_dispatch", False)
     # A GPU takes ten times as long as the CPU to act with a small network.
-    worth_it = loop != "host" or is_large(config, source)
+    worth_it = loop != "host" or large
     if config.device == "gpu" or (config.device == "auto" and worth_it):
         try:
             return jax.local_devices(backend="gpu")
@@ -67,17 +73,21 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def is_large(config: Config, source: Source) -> bool:
-    """Whether the networks have convolutions, or wide layers."""
-    grids = any(len(x.shape) == 3 or x.is_image for x in Layout(source.observation_space).leaves)
-    return grids or max(config.net_arch, default=0) >= 512
+def width_of(variables: Iterable[T.Variable]) -> float:
+    """The widest layer of all networks: its outputs, or the side of a square with its weights.
+
+    A convolution counts as infinitely wide.
+    """
+    weights = [v.shape for v in variables if v.trainable and v.ndim > 1]
+    widths = (max(x[1], math.sqrt(x[0] * x[1])) if len(x) == 2 else math.inf for x in weights)
+    return max(widths, default=0)
 
 
-def compiler_options(config: Config, source: Source, device: Any) -> dict[str, Any]:
+def compiler_options(width: float, device: Any) -> dict[str, Any]:
     """XLA's settings for an agent's functions. None of them changes what is computed."""
-    if device.platform != "cpu" or is_large(config, source):
+    if device.platform != "cpu" or width >= LARGE:
         return {}
-    wanted = _NARROW if max(config.net_arch, default=0) <= 128 else _MIDDLE
+    wanted = _NARROW if width <= 128 else _MIDDLE
     return {name: value for name, value in wanted.items() if _supported(device, name, value)}
 
 

@@ -1,5 +1,6 @@
 """The state of many members, and functions that run on all of them at once."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -13,7 +14,6 @@ import symgraph as sg
 import symgraph.tensor as T
 from agents.parts.state import is_shared
 from agents.run.executor import Compiled, Executor
-from agents.run.packing import Arrays, Pack
 
 Group = dict[str, Any]
 
@@ -24,6 +24,8 @@ class Ensemble(Executor):
     The members are divided into groups of one size, at most `threads` of them. A group's state is
     stacked, and one vectorised program runs it. The groups are spread over the devices.
     """
+
+    alone = False
 
     def __init__(
         self,
@@ -37,12 +39,6 @@ class Ensemble(Executor):
         self._groups: list[Group] = [{} for _ in range(0, members, self._size)]
         self._paths: dict[T.Variable, str] = {}
         self._pool = futures.ThreadPoolExecutor(threads)
-
-    def can_branch(self) -> bool:
-        return False  # the members share one clock
-
-    def packed(self, steps: Sequence[sg.Step], rollout: Sequence[T.Tensor]) -> tuple[Pack, Arrays]:
-        return Pack([]), Arrays(rollout)  # the members share the cost of each array
 
     def show(self, member: int, variables: Collection[T.Variable]) -> None:
         index, row = divmod(member, self._size)
@@ -86,8 +82,9 @@ class Ensemble(Executor):
         step: sg.Step,
         *,
         env_axes: Sequence[int | None] | None = None,
+        early: bool = False,
     ) -> Compiled:
-        function = self.function(inputs, sg.Step(jax.tree.leaves(step.outputs), step.updates))
+        function = sg.function(*inputs, outputs=jax.tree.leaves(step.outputs), updates=step.updates)
         state = function.writes, function.reads
         writes, reads = ([self._paths[v] for v in variables] for variables in state)
         write_axes, read_axes = ([None if is_shared(v) else 0 for v in x] for x in state)
@@ -95,10 +92,25 @@ class Ensemble(Executor):
         vectorised = jax.vmap(
             function.pure, (write_axes, read_axes, axes), (write_axes, 0), axis_size=self._size
         )
-        run = jax.jit(vectorised, donate_argnums=0, compiler_options=self.compiler_options or None)
 
-        def on(group: Group, arrays: list[np.ndarray]) -> list[np.ndarray]:
-            given = [group[x] for x in writes], [group[x] for x in reads], arrays
+        def arguments(group: Group, arrays: list[np.ndarray]) -> tuple[list[Any], ...]:
+            return [group[x] for x in writes], [group[x] for x in reads], arrays
+
+        @functools.cache
+        def program() -> futures.Future[Any]:
+            blanks = [
+                np.empty(
+                    x.shape if i is None else (*x.shape[:i], self._size, *x.shape[i:]), x.dtype
+                )
+                for x, i in zip(inputs, axes, strict=True)
+            ]
+            return self.programs.jit(vectorised, *arguments(self._groups[0], blanks))
+
+        if early:
+            program()
+
+        def on(run: Any, group: Group, arrays: list[np.ndarray]) -> list[np.ndarray]:
+            given = arguments(group, arrays)
             results: list[Any] = []
             try:  # as in `sg.function`, no signal comes between the call and keeping its result
                 results.extend(itertools.starmap(run, [given]))
@@ -113,10 +125,11 @@ class Ensemble(Executor):
                 x if i is None else x.reshape(*x.shape[:i], self._size, -1, *x.shape[i + 1 :])
                 for x, i in zip(arrays, axes, strict=True)
             ]
+            run = program().result()
             if len(self._groups) == 1:
-                found = [on(self._groups[0], arrays)]
+                found = [on(run, self._groups[0], arrays)]
             else:
-                running = [self._pool.submit(on, group, arrays) for group in self._groups]
+                running = [self._pool.submit(on, run, group, arrays) for group in self._groups]
                 try:
                     found = [x.result() for x in running]
                 finally:

@@ -30,7 +30,7 @@ class HostLoop:
     def __init__(
         self, sessions: Sequence[Session], share: Callable[[], Stage] | None = None
     ) -> None:
-        self._seats = [Seat(session, whole_rounds=share is None) for session in sessions]
+        self._seats = [Seat(session) for session in sessions]
         self._share = share
         self._stage: Stage | None = None
 
@@ -62,7 +62,7 @@ class HostLoop:
         tallies: list[Tally] = []
         with contextlib.ExitStack() as stack:
             for seat in reversed(seats):  # so that they end in order
-                seat.begin()
+                seat.begin(stage.envs if isinstance(stage, Solo) else None)
                 stack.callback(lambda seat=seat: tallies.extend(seat.end()))  # type: ignore[misc]
             try:
                 while done < plan[0] and not stop() and not any(faults):

@@ -1,44 +1,31 @@
 """One Session in the host loop: a compiled call for each vector step, and one for each round."""
 
+import functools
 from collections import deque
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
 
-import symgraph as sg
 import symgraph.tensor as T
-from agents.envs.host import Transition, read_info
+from agents.envs.host import HostEnvs, Transition, read_info
 from agents.learn.program import Program
 from agents.parts.fields import Kind
-from agents.run.executor import Compiled
+from agents.run.host_calls import compile_calls
 from agents.run.loop import Tally, logged
 from agents.run.session import Session
 
 Row = tuple[Any, ...]  # one step of all envs: a sequence for each stored field
 
 
-class _Functions(NamedTuple):
-    begin: Compiled  # takes whether the envs restart
-    act: Compiled
-    encode: Callable[[list[Row]], list[np.ndarray]]  # makes the arguments of `learn`
-    learn: Compiled
-    end: Compiled  # gives the totals, and which weights are finite
-
-
 class Seat:
     """Acts, collects what the envs answer, and learns whenever it has a round.
 
     The Session's Variables are out of date between `begin` and `end`.
-
-    Args:
-        session: Who plays.
-        whole_rounds: Whether a run ends only between its rounds.
     """
 
-    def __init__(self, session: Session, *, whole_rounds: bool) -> None:
-        self.session, self._whole_rounds = session, whole_rounds
+    def __init__(self, session: Session) -> None:
+        self.session = session
         self._program: Program | None = None
         self._ticks: list[Any] = []
         self.forget()
@@ -50,12 +37,21 @@ class Seat:
         self._backlog: list[deque[Row]] = []
         self._tick, self._restarting = 0, True
 
-    def begin(self) -> None:
-        """Get ready to play, with the graph as it is now."""
-        session = self.session
+    def begin(self, envs: HostEnvs | None) -> None:
+        """Get ready to play, with the graph as it is now.
+
+        With `envs` of its own, a run ends only between its rounds. With None it shares an env.
+        """
+        session, whole = self.session, envs is not None
         if (program := session.program) is not self._program:
             self._attach(program)
-        self._functions = session.cached("loop", self._compile)
+        fresh = envs is not None and not envs.skips  # else rows may wait while it learns
+        self._functions = session.cached(
+            ("loop", whole, fresh),
+            functools.partial(compile_calls, session, whole_rounds=whole, fresh=fresh),
+        )
+        if envs is not None:
+            envs.shelve(self._functions.feed.shelves)
         count = self._n * len(session.members)
         self._memory = {
             name: self._memory.get(name, np.zeros((count, *x.shape[1:]), x.dtype))
@@ -114,7 +110,7 @@ class Seat:
         if len(self._rows) < self._n_steps:
             return False
         rows, self._rows, self._tick = self._rows, [], 0
-        self._functions.learn(*self._functions.encode(rows))
+        self._functions.learn(*self._functions.feed.encode(rows))
         return True
 
     def _attach(self, program: Program) -> None:
@@ -123,16 +119,13 @@ class Seat:
         self._n, self._n_steps = program.routine.n_envs, program.routine.n_steps
         self._to_env, self._logged = fields.actions.to_env, program.spec.config.log_info
         self._infos = [(fields.key(name), x) for name, x in fields.of(Kind.INFO).items()]
-        self._chosen = [*fields.of(Kind.ACTION, Kind.RECORDED, Kind.MEMORY)]
-        stepped = fields.of(Kind.NEXT_OBS, Kind.OUTCOME, Kind.INFO)
-        self._names = [*fields.of(Kind.OBS), *self._chosen, *stepped]
         self._restarting |= bool(self._rows) or any(self._backlog)
         self._rows, self._backlog = [], []
 
     def _queue(self, row: Row, skipped: np.ndarray) -> None:
         """Envs that spend a step on resetting fall out of line, so their transitions queue up."""
         self._backlog = self._backlog or [deque() for _ in skipped]
-        ends = self._names.index("terminated"), self._names.index("truncated")
+        ends = [self._functions.names.index(x) for x in ("terminated", "truncated")]
         for i in np.flatnonzero(~skipped):
             queue = self._backlog[i]
             queue.append(tuple(x[i] for x in row))
@@ -154,32 +147,3 @@ class Seat:
             if step.skipped is None or not step.skipped[i]:
                 values[i] = read_info(info, key, like.shape[1:], self.session.source.name)
         return values
-
-    def _compile(self, program: Program) -> _Functions:
-        executor = self.session.executor
-        tick, restarting = T.Placeholder((2,), "uint32"), T.Placeholder((), bool)
-        row = program.spec.fields.placeholders(self._n)
-        obs = [row[name] for name in program.fields.of(Kind.OBS)]
-        memory = {name: row[name] for name in program.acting.memory}
-        choice = program.acting.for_loops(obs, memory, program.routine.warming_up)
-        act = sg.Step([choice.fields[x] for x in self._chosen] + [choice.memory[x] for x in memory])
-        rollout = program.rollout()
-        learn = program.round(rollout)
-        if self._whole_rounds:
-            # Acting then need write nothing, which is faster: its streams move once a round, and
-            # the step's number within the round is added to their keys.
-            learn = sg.Step(updates=learn.then(sg.Step(updates=act.updates)).updates)
-            act = sg.Step(sg.clone(act.outputs, {stream: stream + tick for stream in act.updates}))
-        fields = [rollout[name] for name in self._names]
-        pack, given = executor.packed([act, learn], fields)
-        learn = learn.clone(dict(zip(fields, given.fields, strict=True)))
-        begin = program.routine.restart().when(restarting).then(pack.gather)
-        end = pack.scatter.then(sg.Step.then(*program.report()))
-        axes = [None] + [0] * (len(obs) + len(memory))
-        return _Functions(
-            executor.compile([restarting], sg.Step(updates=begin.updates)),
-            executor.compile([tick, *obs, *memory.values()], pack.apply(act), env_axes=axes),
-            given.encode,
-            executor.compile(given.inputs, pack.apply(learn), env_axes=[1] * len(given.inputs)),
-            executor.compile([], sg.Step([x[None] for x in end.outputs[1]], end.updates)),
-        )

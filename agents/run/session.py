@@ -44,6 +44,7 @@ class Session:
 
     Attributes:
         loop_name: "host", "compiled" or "recorded".
+        width: That of its widest layer, as declared.
         env_params: Those of a JaxEnv.
         loop: The one that runs it, once there is one.
         total_steps: The steps that schedules run over, once that is known.
@@ -51,6 +52,8 @@ class Session:
         warned: Whether a fit has gone past `total_steps`.
         rounds_per_call: How many fit into one short call of the loop, as last measured.
     """
+
+    spec: Spec
 
     def __init__(
         self,
@@ -62,21 +65,20 @@ class Session:
         config = member.config
         self.algorithm, self.members = algorithm, [member]
         self.loop_name = devices.choose_loop(config, source)
-        self.devices = devices.choose_devices(config, source, self.loop_name)
-        self.executor = Executor(devices.compiler_options(config, source, self.devices[0]))
-        self.state = State(member.seed, self.devices[0])
         self.loop: Loop | None = None
         self.knows_data = self.warned = False
         self.rounds_per_call = 1
         self._program: Program | None = None
         self._cache: dict[Any, Any] = {}
-        with self.state.graph:
-            self.env_params = EnvParams(source.jax and source.jax.params)
-            g = Declaration(config, source)
-            declare_transition(g)
-            self._learner = declare(g)
-            declare_for(self._learner, g)
-        self.spec: Spec = spec_of(g)
+        self.devices = devices.choose_devices(config, self.loop_name, large=False)
+        self._declare(source, declare)
+        self.width = devices.width_of(self.state.graph.state.values())
+        # Only the declaration shows all networks, the user's own among them.
+        suited = devices.choose_devices(config, self.loop_name, large=self.width >= devices.LARGE)
+        if suited != self.devices:
+            self.devices = suited
+            self._declare(source, declare)
+        self.executor = Executor(devices.compiler_options(self.width, self.devices[0]))
         self.set_total(config.total_steps)
 
     @property
@@ -209,7 +211,7 @@ class Session:
             threads = 1
         elif threads == 1 and self.devices[0].platform == "cpu":
             threads = devices.cores()
-        self.members, options = members, self.executor.compiler_options
+        self.members, options = members, self.executor.programs.compiler_options
         self.executor = Ensemble(options, len(members), self.devices, threads)
         self._complete()
 
@@ -253,7 +255,7 @@ class Session:
             (self.state, self.spec, self._learner, self.env_params, own), memo
         )
         twin.members, twin.loop = [own], None
-        twin.executor = Executor(self.executor.compiler_options)
+        twin.executor = Executor(self.executor.programs.compiler_options)
         values = {path: v.array for path, v in twin.state.saved.items()}
         twin._derive()
         twin.become(own)
@@ -261,9 +263,18 @@ class Session:
             variable.update(values[path])
         return twin
 
+    def _declare(self, source: Source, declare: Callable[[Declaration], Learner]) -> None:
+        self.state = State(self.members[0].seed, self.devices[0])
+        with self.state.graph:
+            self.env_params = EnvParams(source.jax and source.jax.params)
+            g = Declaration(self.members[0].config, source)
+            declare_transition(g)
+            self._learner = declare(g)
+            declare_for(self._learner, g)
+        self.spec = spec_of(g)
+
     def _derive(self) -> Program:
         self._program, self._cache = None, {}
-        self.executor.release()
         with self.state.deriving():
             program = Program(self.spec, self._learner)
             unroll = 1 if self.devices[0].platform == "cpu" else 8

@@ -10,12 +10,15 @@ import os
 import re
 import shutil
 import uuid
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors
 import safetensors.numpy
+
+from agents.parts.state import Pieces
 
 FORMAT = 2
 MANIFEST = "agent.json"
@@ -150,15 +153,32 @@ def arrays_path(folder: Path, manifest: dict[str, Any]) -> Path:
     return path
 
 
-def read_arrays(folder: Path, manifest: dict[str, Any]) -> dict[str, np.ndarray]:
-    """The checked arrays that a manifest names."""
+def read_arrays(
+    folder: Path, manifest: dict[str, Any], in_pieces: Collection[str] = ()
+) -> dict[str, Any]:
+    """The checked arrays that a manifest names. Those `in_pieces` are left in the file."""
     path = arrays_path(folder, manifest)
     if _digest(path) != manifest["arrays_sha256"]:
         raise CheckpointError(f"{path} is damaged or cut short: its checksum is wrong.")
     try:
-        return safetensors.numpy.load_file(path)
+        with safetensors.safe_open(path, "numpy") as file:
+            return {
+                name: _pieces(path, name, file) if name in in_pieces else file.get_tensor(name)
+                for name in file.keys()  # noqa: SIM118
+            }
     except safetensors.SafetensorError as error:
         raise CheckpointError(f"{path} is damaged: {error}") from None
+
+
+def _pieces(path: Path, name: str, file: Any) -> Pieces:
+    def read(first: int, end: int) -> np.ndarray:
+        # Opened anew, because all that was read through one mapping stays in memory.
+        with safetensors.safe_open(path, "numpy") as file:
+            return file.get_slice(name)[first:end]
+
+    shape = tuple(file.get_slice(name).get_shape())
+    sample = read(0, 1) if all(shape) and shape else file.get_tensor(name)
+    return Pieces(shape, sample.dtype, read, ((0, shape[0]),) if shape else ())
 
 
 def _head(path: Path) -> bytes:

@@ -150,7 +150,7 @@ def _same_data(session: Session, manifest: dict[str, Any]) -> bool:
 def _values(session: Session, saved: Saved) -> Values:
     manifest, source, state = dict(saved.manifest), session.source, session.derived
     _check(session, manifest)
-    arrays = checkpoint.read_arrays(saved.folder, manifest)
+    arrays = checkpoint.read_arrays(saved.folder, manifest, state.in_pieces())
     migrate(manifest, arrays, state)
     added = added_since(arrays, state)
     if source.mask and not manifest["env"]["mask"]:

@@ -9,6 +9,7 @@ import operator
 import signal
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from typing import Any
 
 import jax
@@ -19,6 +20,7 @@ from symgraph.graph.debugging import debugging
 from symgraph.graph.errors import GraphError, ShapeError, caller
 from symgraph.graph.evaluate import evaluate, missing, needed
 from symgraph.graph.node import Tensor
+from symgraph.graph.programs import Programs
 from symgraph.graph.registry import Services
 from symgraph.graph.scope import current_graph, on_device
 from symgraph.graph.step import Step, checked_updates
@@ -42,6 +44,7 @@ class Function:
         debug: Run node by node without compiling, and raise `NaNError` at the first NaN, or at the
             first gradient that is not finite.
         compiler_options: Passed to XLA.
+        programs: Compiles it, unless another function in this process came to the same code.
 
     Attributes:
         compilations: How often it was traced: once for each set of input shapes.
@@ -56,7 +59,10 @@ class Function:
         updates: Mapping[Variable, Any] | None = None,
         debug: bool = False,
         compiler_options: Mapping[str, Any] | None = None,
+        programs: Programs | None = None,
     ) -> None:
+        if programs is not None and (debug or compiler_options):
+            raise ValueError("programs= has its own compiler_options, and debug compiles nothing.")
         for x in inputs:
             if not isinstance(x, Placeholder | Variable) and not _is_random(x):
                 raise GraphError(
@@ -89,13 +95,14 @@ class Function:
         self._refusals = [x for x in self.writes if isinstance(x, Refusal)]
         self._turn = _Turn() if self.writes else contextlib.nullcontext()
         options = dict(compiler_options) if compiler_options else None
-        self._run = (
-            self._debug
-            if debug
-            else jax.jit(self._trace, donate_argnums=0, compiler_options=options)
-        )
-        if debug or not (self.writes or self.reads):  # no Variable then says where all of it runs
-            self._run = functools.partial(_run_on, current_graph().device, self._run)
+        self._device, self._programs = current_graph().device, programs
+        self._started: dict[Any, Future[Any]] = {}  # by the shapes of the arguments
+        self._run: Any = None  # unless it is the same for all calls
+        if debug:
+            self._run = functools.partial(_run_on, self._device, self._debug)
+        elif programs is None:
+            jitted = jax.jit(self._trace, donate_argnums=0, compiler_options=options)
+            self._run = self._placed(jitted)
 
     def __call__(self, *args: Any) -> Any:
         if len(args) != len(self.inputs):
@@ -120,6 +127,29 @@ class Function:
         """
         return [*map(np.asarray, self._apply(args))]
 
+    def prepare(self) -> None:
+        """Start to compile, on another thread. It needs `programs`, and inputs of fixed shapes."""
+        if self._programs is None or any(x.size is None for x in self.inputs):
+            raise GraphError(f"prepare needs programs=, and no open axis in an input ({caller()}).")
+        self._start([np.empty(x.shape, x.dtype) for x in self.inputs])
+
+    def _start(self, args: Sequence[Any]) -> Future[Any]:
+        assert self._programs is not None
+        if (shapes := tuple(map(np.shape, args))) not in self._started:
+            state = [*map(_ARRAY, self.writes)], [*map(_ARRAY, self.reads)]
+            self._started[shapes] = self._programs.jit(self._trace, *state, list(args))
+        return self._started[shapes]
+
+    def _shared(self, args: Sequence[Any]) -> Callable[..., Any]:
+        run = self._placed(self._start(args).result())
+        if all(x.size is not None for x in self.inputs):
+            self._run = run
+        return run
+
+    def _placed(self, run: Callable[..., Any]) -> Callable[..., Any]:
+        """With no Variable, nothing else says where it runs."""
+        return run if self.writes or self.reads else functools.partial(_run_on, self._device, run)
+
     def _apply(self, args: Sequence[Any]) -> list[Any]:
         """Run, and store the updates even if a signal's handler raises.
 
@@ -127,9 +157,10 @@ class Function:
         instruction both makes the call and keeps its result.
         """
         results: list[Any] = []
+        run = self._run or self._shared(args)
         state = [*map(_ARRAY, self.writes)], [*map(_ARRAY, self.reads)]
         try:
-            results.extend(itertools.starmap(self._run, [(*state, args)]))
+            results.extend(itertools.starmap(run, [(*state, [*args])]))
             self._store(results[0][0])
         except BaseException:
             for written, _ in results:

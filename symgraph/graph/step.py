@@ -10,6 +10,7 @@ from typing import Any, Literal
 import jax
 import numpy as np
 
+from symgraph.graph.bundles import Bundle, bundles_in
 from symgraph.graph.control import scan, while_loop
 from symgraph.graph.errors import GraphError, ShapeError, caller
 from symgraph.graph.node import Tensor
@@ -40,6 +41,11 @@ class Step:
         for stream in dict.fromkeys(x.inputs[0] for x in draws):
             if isinstance(stream, Stream):
                 self.updates[stream] = advance(self.updates.get(stream, stream))
+
+    @property
+    def bundles(self) -> list[list[Variable]]:
+        """The updated Variables, in a list for each `Bundle` and for each other one."""
+        return bundles_in(self.updates)
 
     def clone(self, mapping: Mapping[Any, Any]) -> Step:
         """This step with tensors replaced. Keys that it does not read are ignored.
@@ -87,27 +93,27 @@ class Step:
             first = clone(self.outputs, {key: x[0] for key, x in rows.items()}, strict=False)
             kept = jax.tree.map(lambda x: lookup("zeros")(shape(x), x.dtype), first)
 
-        def call(state: list[Tensor], kept: Any, row: Any) -> tuple[tuple[Any, Any], Any]:
+        carry = _Carry(self)
+
+        def call(state: Any, kept: Any, row: Any) -> tuple[tuple[Any, Any], Any]:
             outputs, updates = self._substitute(
-                dict(zip([*self.updates, *rows], [*state, *row], strict=True))
+                carry.values(state) | dict(zip(rows, row, strict=True))
             )
             if keep == "all":
-                return (list(updates.values()), None), outputs
+                return (carry.of(updates), None), outputs
             kept = jax.tree.map(lambda a, b: a + b * 1, kept, outputs) if keep == "sum" else outputs
-            return (list(updates.values()), kept), None
+            return (carry.of(updates), kept), None
 
-        start = (list(self.updates), kept)
+        start = (carry.of({x: x for x in self.updates}), kept)
         if until is None and (isinstance(n, int) or n._types[0].size is not None):
             (state, kept), stacked = scan(
-                lambda carry, *row: call(carry[0], carry[1], row),
+                lambda both, *row: call(both[0], both[1], row),
                 start,
                 list(rows.values()),
                 length=n,
                 unroll=unroll,
             )
-            return Step(
-                stacked if keep == "all" else kept, dict(zip(self.updates, state, strict=True))
-            )
+            return Step(stacked if keep == "all" else kept, carry.values(state))
         if keep == "all" and jax.tree.leaves(self.outputs):
             raise GraphError(
                 f"The number of calls is known only at run time, so their outputs cannot be "
@@ -126,16 +132,14 @@ class Step:
             i, (state, _) = loop
             if until is None:
                 return i < n
-            return (i < n) & ~clone(
-                until.astype(bool), dict(zip(self.updates, state, strict=True)), strict=False
-            )
+            return (i < n) & ~clone(until.astype(bool), carry.values(state), strict=False)
 
         def body(loop: Any) -> Any:
-            i, carry = loop
-            return i + 1, call(carry[0], carry[1], [x[i] for x in rows.values()])[0]
+            i, (state, kept) = loop
+            return i + 1, call(state, kept, [x[i] for x in rows.values()])[0]
 
         _, (state, kept) = while_loop(going, body, (0, start))
-        updates = dict(zip(self.updates, state, strict=True)) | refused
+        updates = carry.values(state) | refused
         return Step(self.outputs if keep == "all" else kept, updates)
 
     def when(self, condition: Any) -> Step:
@@ -146,6 +150,23 @@ class Step:
     def _substitute(self, mapping: Mapping[Any, Any]) -> tuple[Any, dict[Variable, Tensor]]:
         outputs, values = clone((self.outputs, list(self.updates.values())), mapping, strict=False)
         return outputs, dict(zip(self.updates, values, strict=True))
+
+
+class _Carry:
+    """The Variables that a Step updates, as a loop carries them: each bundle as one vector."""
+
+    def __init__(self, step: Step) -> None:
+        self._order = list(step.updates)
+        self._groups = [(variables, Bundle(variables)) for variables in step.bundles]
+
+    def of(self, values: Mapping[Variable, Tensor]) -> list[list[Tensor]]:
+        return [bundle.join([values[x] for x in group]) for group, bundle in self._groups]
+
+    def values(self, carried: list[list[Tensor]]) -> dict[Any, Tensor]:
+        found: dict[Variable, Tensor] = {}
+        for (group, bundle), joined in zip(self._groups, carried, strict=True):
+            found.update(zip(group, bundle.split(joined), strict=True))
+        return {x: found[x] for x in self._order}
 
 
 @functools.partial(Op, name="repeat")

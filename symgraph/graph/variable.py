@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import operator
 import warnings
@@ -104,6 +105,13 @@ class Variable(Tensor):
             conform(current_graph().get(value) if isinstance(value, Tensor) else value, self)
         )
 
+    def update_rows(self, first: int, rows: Any) -> None:
+        """Set the rows from `first` on, in place. A large value can so be set piece by piece."""
+        rows = np.asarray(rows, self.dtype)
+        if rows.shape[1:] != self.shape[1:] or not 0 <= first <= len(self) - len(rows):
+            raise ShapeError(f"{self._describe()} has no room for {rows.shape} at row {first}.")
+        self._array = _with_rows(self._array, rows, first).block_until_ready()
+
     def take_over(self, other: Variable) -> None:
         """Take another Variable's array with no copy. The next update leaves `other` unreadable."""
         self._array = jax.device_put(conform(other._array, self), self._device)
@@ -119,9 +127,8 @@ class Variable(Tensor):
             }
             with on_device(self._device):
                 (value,) = evaluate([value], known)
-        if np.ndim(value) == 0 and (self.size or 0) > 2**18:  # spares a large buffer its host copy
-            with on_device(self._device):
-                self._array = jax.device_put(jnp.full(self.shape, value, self.dtype), self._device)
+        if np.ndim(value) == 0 and not value and (self.size or 0) > 2**18:
+            self._array = jax.device_put(_untouched_zeros(self), self._device, may_alias=True)
         else:
             self._store(np.array(np.broadcast_to(value, self.shape), self.dtype, order="C"))
 
@@ -129,6 +136,18 @@ class Variable(Tensor):
         """Take an array that nobody else holds: compiled functions overwrite it in place."""
         owned = jnp.copy(owned) if isinstance(owned, jax.Array) else owned
         self._array = jax.device_put(owned, self._device, may_alias=False)
+
+
+@functools.partial(jax.jit, donate_argnums=0)
+def _with_rows(array: Any, rows: Any, first: Any) -> Any:
+    return jax.lax.dynamic_update_slice_in_dim(array, rows, first, 0)
+
+
+def _untouched_zeros(like: Tensor) -> np.ndarray:
+    """Zeros that take no memory until they are written, aligned so that XLA does not copy them."""
+    size = (like.size or 0) * like.dtype.itemsize
+    raw = np.zeros(size + 64, "uint8")
+    return raw[-raw.ctypes.data % 64 :][:size].view(like.dtype).reshape(like.shape)
 
 
 class Stream(Variable):

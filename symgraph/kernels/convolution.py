@@ -44,8 +44,8 @@ def add_bias(y: Any, b: Any) -> Any:
 
 def _by_lax(gives: str, layout: Layout, dtype: Any, a: Any, b: Any) -> Any:
     def forward(x: Any, W: Any) -> Any:
-        how = {"rhs_dilation": layout.dilations, "feature_group_count": layout.groups}
-        return lax.conv_general_dilated(x.astype(dtype), W, layout.strides, layout.padding, **how)
+        how = layout.strides, layout.padding, None, layout.dilations
+        return lax.conv_general_dilated(x.astype(dtype), W, *how, feature_group_count=layout.groups)
 
     if gives == "y":
         return forward(a, b)

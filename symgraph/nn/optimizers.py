@@ -10,6 +10,7 @@ import numpy as np
 import optax
 
 import symgraph.tensor as T
+from symgraph.graph.bundles import Bundle
 from symgraph.graph.derivatives import gradients, trained_by
 from symgraph.graph.errors import GraphError, caller
 from symgraph.graph.op import Op
@@ -69,8 +70,11 @@ class Optimizer(Module):
         if clip_value is not None:
             found = [T.clip(g, -clip_value, clip_value) for g in found]
         if clip_norm is not None:
-            scale: T.Tensor = _shrinkage(found, clip_norm)
-            found = [g * scale for g in found]
+            order = sorted(range(len(params)), key=lambda i: params[i].path)  # as `_apply` joins
+            bundle = Bundle(ordered := [found[i] for i in order])
+            scale: T.Tensor = _shrinkage(joined := bundle.join(ordered), clip_norm)
+            scaled = dict(zip(order, bundle.split([g * scale for g in joined]), strict=True))
+            found = [scaled[i] for i in range(len(params))]
         return dict(zip(params, found, strict=True))
 
     # SymJAX's names, which its users' subclasses call.
@@ -110,6 +114,9 @@ def _also_in_order(*names: str) -> Callable[[Any], Any]:
 
 
 class _Transformed(Optimizer):
+    # Whether its state starts at zero and it treats each element by itself.
+    _plain = True
+
     def _apply(
         self,
         loss_or_gradients: Any,
@@ -144,18 +151,30 @@ class _Transformed(Optimizer):
         start = Op[Any](lambda w, s: make(s).init(w), name="optimizer_start")(weights, settings)
         paths, nesting = jax.tree.flatten_with_path(start)
         state = []
-        for (path, x), value in zip(paths, jax.tree.leaves(T.get(start)), strict=True):
+        values = [np.zeros(())] * len(paths) if self._plain else jax.tree.leaves(T.get(start))
+        for (path, x), value in zip(paths, values, strict=True):
             name = jax.tree_util.keystr(path, simple=True, separator=".") or "state"
             # Most state starts at zero, and then a reset need not run all of `init` again.
             state.append(T.Variable(x if value.any() else 0, name, False, x.shape, x.dtype))
-        new_weights, new_state = Op[Any](descend, name="descend")(
-            weights,
-            dict(zip(names, grads.values(), strict=True)),
-            nesting.unflatten(state),
-            settings,
-        )
+        given = weights, dict(zip(names, grads.values(), strict=True)), nesting.unflatten(state)
+        step = functools.partial(Op[Any](descend, name="descend"), settings=settings)
+        new_weights, new_state = _bundled(step, *given) if self._plain else step(*given)
         self.add_updates({p: new_weights[name] for name, p in weights.items()})
         self.add_updates(dict(zip(state, jax.tree.leaves(new_state), strict=True)))
+
+
+def _bundled(step: Callable[..., Any], weights: dict[str, T.Variable], *others: Any) -> Any:
+    """`step(weights, *others)`, with the small entries of each dict of parameters as one."""
+    names = sorted(weights, key=lambda name: weights[name].path)
+    bundle = Bundle([weights[name] for name in names])
+
+    def in_dicts(change: Callable[[Any], Any], nest: Any) -> Any:
+        return jax.tree.map(
+            lambda x: change(x) if type(x) is dict else x, nest, is_leaf=lambda x: type(x) is dict
+        )
+
+    joined = in_dicts(lambda x: {"": bundle.join([x[name] for name in names])}, (weights, *others))
+    return in_dicts(lambda x: dict(zip(names, bundle.split(x[""]), strict=True)), step(*joined))
 
 
 class Optax(_Transformed):
@@ -165,6 +184,8 @@ class Optax(_Transformed):
     `Optax(loss, optax.adamw, learning_rate=rate)`. `clip_norm` and `clip_value` clip the
     gradients first, here and in all the optimizers below.
     """
+
+    _plain = False
 
     def create_updates(
         self, loss_or_gradients: Any, transform: Any, params: Params = None, **settings: Any

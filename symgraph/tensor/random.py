@@ -34,10 +34,19 @@ def _sampler(draw: Callable[..., Any], generator: str = "philox4x32") -> Op[Tens
         if shape is not None:
             shape = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
             arguments = arguments | {"shape": shape}
-        return draw(typed_key(key, generator), **arguments)
+        return _computed_once(draw(typed_key(key, generator), **arguments))
 
     sample.__name__ = draw.__name__
     return offer(sample, "random.")
+
+
+def _computed_once(x: Any) -> Any:
+    """`x`, divided by a 1 that XLA does not see through.
+
+    XLA copies cheap operations into each kernel that reads their result, and a generator is some
+    hundreds of them. It copies no division.
+    """
+    return x / (x.astype(int) | 1 != 0).astype(x.dtype) if x.dtype.kind == "f" else x
 
 
 def _draw(

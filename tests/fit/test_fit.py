@@ -1,5 +1,6 @@
 """`fit`, in both loops."""
 
+import collections
 import copy
 import gc
 import os
@@ -12,15 +13,17 @@ import jax
 import numpy as np
 import pytest
 
+import symgraph as sg
 from agents.base.agent import session_of
 from helpers import FIVE, fit, python, random_batch, same, small, state, weights
 from worlds import LOOPS, clock
 
 
 @pytest.fixture
-def xla_compilations():
+def xla_compilations(monkeypatch):
     """Counts what XLA really compiles, apart from the agent's own counter."""
     seen = []
+    monkeypatch.setattr("symgraph.graph.programs._known", collections.OrderedDict())
 
     def listen(event, seconds, **_):
         seen.extend([event] * event.endswith("backend_compile_duration"))
@@ -58,7 +61,7 @@ def test_no_loop_grows_with_the_number_of_envs(name):
         batch = {"batch_size": 4 * n} if name == "PPO" else {}
         agent = small(name, n_envs=n, normalize_reward=True, **batch)
         fit(agent, 1)
-        (function,) = session_of(agent).executor._functions
+        function = session_of(agent)._cache["loop"].__self__
         arrays = ([v.array for v in x] for x in (function.writes, function.reads))
         return sorted(
             loop_lengths(jax.make_jaxpr(function.pure)(*arrays, [np.ones(24, "int32"), 1.0]).jaxpr)
@@ -139,10 +142,8 @@ def test_the_host_loop_makes_one_call_per_step_and_one_per_round(monkeypatch):
     agent = small("PPO", loop="host", n_envs=4)
     fit(agent, 32)
     calls = []
-    for function in session_of(agent).executor._functions:
-        monkeypatch.setattr(
-            function, "_run", lambda *a, run=function._run: calls.append(1) or run(*a)
-        )
+    apply = sg.Function._apply
+    monkeypatch.setattr(sg.Function, "_apply", lambda *args: calls.append(1) or apply(*args))
     session_of(agent).rounds_per_call = 100
     fit(agent, 320)
     assert len(calls) == 80 + 10 + 2  # and one each to begin and to report

@@ -2,13 +2,18 @@
 
 from typing import Any
 
+import jax
+
 import symgraph.tensor as T
 from symgraph.graph.errors import ShapeError, caller
 from symgraph.graph.op import Op, as_tensor
+from symgraph.graph.scope import current_graph
+from symgraph.kernels.product import product
 from symgraph.nn import initializers
 from symgraph.nn.layers._base import Layer
 from symgraph.tensor._wrap import also_named
 
+_product: Op[T.Tensor] = Op(product, name="matmul")
 _shift: Op[T.Tensor] = Op(lambda x, b: x + b, name="add_bias")
 
 
@@ -39,7 +44,9 @@ class Dense(Layer):
         if not x.ndim or units < 1:
             raise ShapeError(f"Dense cannot map {x._describe()} to {units} units ({caller()}).")
         x = T.flatten2d(x) if flatten and x.ndim != 2 else x
-        y = x @ self.create_variable("W", W, (x.shape[-1], units), trainable_W)
+        W = self.create_variable("W", W, (x.shape[-1], units), trainable_W)
+        device = current_graph().device or jax.devices()[0]
+        y = _product(x, W) if x.ndim == 2 and device.platform == "cpu" else x @ W
         b = self.create_variable("b", b, (units,), trainable_b)
         return y if b is None else _shift(y, b)
 

@@ -1,0 +1,67 @@
+"""The compiled calls of the host loop."""
+
+from typing import NamedTuple
+
+import symgraph as sg
+import symgraph.tensor as T
+from agents.learn.program import Program
+from agents.learn.shortcut import skipping_networks
+from agents.parts.fields import Kind
+from agents.run.executor import Compiled
+from agents.run.feeding import Feed
+from agents.run.packing import Pack
+from agents.run.session import Session
+
+_CHOSEN = Kind.ACTION, Kind.RECORDED, Kind.MEMORY, Kind.KEPT
+_STEPPED = Kind.NEXT_OBS, Kind.OUTCOME, Kind.INFO
+
+
+class Calls(NamedTuple):
+    """The graph's Variables are out of date between `begin` and `end`."""
+
+    names: list[str]  # the fields of a row
+    feed: Feed  # makes the arguments of `learn`
+    learn: Compiled
+    begin: Compiled  # takes whether the envs restart
+    act: Compiled  # takes the step's number, obs and memory; gives chosen fields and memory
+    end: Compiled  # gives the totals, and which weights are finite
+
+
+def compile_calls(session: Session, program: Program, *, whole_rounds: bool, fresh: bool) -> Calls:
+    """XLA compiles `learn` while the first round is collected."""
+    executor, fields = session.executor, program.reuse.fields if fresh else program.fields
+    tick, restarting = T.Placeholder((2,), "uint32"), T.Placeholder((), bool)
+    row = program.spec.fields.placeholders(program.routine.n_envs)
+    obs = {name: row[name] for name in fields.of(Kind.OBS)}
+    memory = {name: row[name] for name in program.acting.memory}
+    choice = program.acting.for_loops([*obs.values()], memory, program.routine.warming_up)
+    chosen = [choice.fields[x] for x in fields.of(*_CHOSEN)] + [choice.memory[x] for x in memory]
+    act = sg.Step(skipping_networks(chosen, [*obs.values(), *memory.values()]))
+
+    names, rollout = (
+        [*obs, *fields.of(*_CHOSEN), *fields.of(*_STEPPED)],
+        program.rollout(fresh=fresh),
+    )
+    feed = Feed({x: rollout[x] for x in names}, [*obs], len(session.members), as_one=executor.alone)
+    learn = program.round(rollout, fresh=fresh).clone(feed.fields)
+    if whole_rounds:
+        # Acting then need write nothing, which is faster: its streams move once a round, and the
+        # step's number within the round is added to their keys.
+        learn = sg.Step(updates=learn.then(sg.Step(updates=act.updates)).updates)
+        act = sg.Step(sg.clone(act.outputs, {stream: stream + tick for stream in act.updates}))
+
+    # Acting reads a copy of its own, so that its program is the same whatever the loss has.
+    copy = Pack(act if executor.alone else sg.Step(), apart=act.updates)
+    learn = sg.Step(updates=learn.then(copy.gather).updates)
+    pack = Pack(learn if executor.alone else sg.Step(), apart=act.updates | copy.gather.updates)
+    begin = program.routine.restart().when(restarting).then(pack.gather).then(copy.gather)
+    end = pack.scatter.then(sg.Step.then(*program.report()))
+    inputs = [tick, *obs.values(), *memory.values()]
+    return Calls(
+        names,
+        feed,
+        executor.compile(feed.inputs, pack.apply(learn), env_axes=feed.env_axes, early=True),
+        executor.compile([restarting], sg.Step(updates=begin.updates)),
+        executor.compile(inputs, copy.apply(act), env_axes=[None] + [0] * (len(inputs) - 1)),
+        executor.compile([], sg.Step([x[None] for x in end.outputs[1]], end.updates), early=True),
+    )

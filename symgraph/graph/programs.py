@@ -1,0 +1,96 @@
+"""Compiling each program once in a process, however many graphs come to it."""
+
+from __future__ import annotations
+
+import hashlib
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from typing import Any
+
+import jax
+from jax.extend.core import jaxpr_as_fun
+
+_KEPT = 128  # the most recently wanted programs that stay when nothing uses them
+_known: OrderedDict[Any, Future[Any]] = OrderedDict()
+_lock = threading.Lock()
+
+
+class Programs:
+    """Compiles functions, or finds that this process has. Pass it to `sg.function`.
+
+    A function is known by the code that it is traced to. So two graphs share a program if they
+    differ only in names and in the values of Variables, and never if a constant differs.
+
+    Args:
+        compiler_options: Passed to XLA.
+    """
+
+    def __init__(self, *, compiler_options: Mapping[str, Any] | None = None) -> None:
+        self.compiler_options = dict(compiler_options or {})
+        self._used: set[Any] = set()
+
+    def __len__(self) -> int:
+        """How many different programs it was asked for."""
+        return len(self._used)
+
+    def jit(self, function: Callable[..., Any], *args: Any) -> Future[Any]:
+        """The compiled `function`, for arguments like `args`. It may overwrite the first.
+
+        It is traced now, and compiled on another thread.
+        """
+        jitted = jax.jit(
+            _without_graph(function, args),
+            donate_argnums=0,
+            keep_unused=True,
+            compiler_options=self.compiler_options or None,
+        )
+        lowered = jitted.lower(*args)
+        code = _digest(lowered) or object()
+        key = code, lowered.in_tree, lowered.out_tree, *sorted(self.compiler_options.items())
+        with _lock:
+            if (found := _known.get(key)) is None or (found.done() and found.exception()):
+                found = _compiling(jitted, lowered)
+            self._used.add(key)
+            if isinstance(code, bytes):
+                _known[key] = found
+                _known.move_to_end(key)
+                while len(_known) > _KEPT:
+                    _known.popitem(last=False)
+        return found
+
+
+def _without_graph(function: Callable[..., Any], args: Any) -> Callable[..., Any]:
+    """`function` as its trace alone, which keeps no Variable alive."""
+    jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(*args)
+    traced, nesting = jaxpr_as_fun(jaxpr), jax.tree.structure(shapes)
+
+    def program(*args: Any) -> Any:
+        return nesting.unflatten(traced(*jax.tree.leaves(args)))
+
+    return program
+
+
+def _digest(lowered: Any) -> bytes | None:
+    """None if the code does not say all: it calls Python, or gets constants from outside."""
+    text = lowered.as_text()
+    arguments = text.partition("@main(")[2].partition("\n")[0].count("%arg")
+    if "callback" in text or arguments != lowered.in_tree.num_leaves:
+        return None
+    return hashlib.sha256(text.encode()).digest()
+
+
+def _compiling(jitted: Any, lowered: Any) -> Future[Any]:
+    done, device = Future[Any](), jax.config.jax_default_device  # type: ignore[attr-defined]
+
+    def work() -> None:
+        try:
+            with jax.default_device(device):  # JAX finds the result again under the same settings
+                lowered.compile()
+            done.set_result(jitted)
+        except BaseException as error:
+            done.set_exception(error)
+
+    threading.Thread(target=work, name="symgraph-compile").start()
+    return done
