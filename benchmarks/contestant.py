@@ -9,7 +9,7 @@ import time
 import warnings
 from collections.abc import Callable
 
-from workloads import WORKLOADS, Workload
+from workloads import WORKLOADS, Screen, Workload
 
 Train = Callable[[int], int]  # takes the env steps wanted, and returns those made
 
@@ -19,6 +19,8 @@ def ours(work: Workload, loop: str, seeds: int) -> Train:
 
     algorithm = getattr(agents, work.algorithm)
     options = dict(work.options, n_envs=work.n_envs, net_arch=work.net_arch, loop=loop)
+    if (work.algorithm, work.env) == ("PPO", Screen):
+        options["share_trunk"] = True  # as Stable-Baselines3's CnnPolicy has it
     warnings.filterwarnings(
         "ignore", "This fit goes past"
     )  # ε ends in the warm-up, as the peers' does
@@ -42,12 +44,13 @@ def baselines(work: Workload, library: str, seeds: int) -> Train:
     import torch
     from stable_baselines3.common.env_util import make_vec_env
 
-    if work.width <= 64:
+    if work.env is not Screen and work.width <= 64:
         torch.set_num_threads(1)  # its faster setting for small networks
     package = importlib.import_module({"sb3": "stable_baselines3"}.get(library, library))
     envs, network = make_vec_env(work.env, work.n_envs, 0), {"net_arch": list(work.net_arch)}
+    policy = "CnnPolicy" if work.env is Screen else "MlpPolicy"
     model = getattr(package, work.algorithm)(
-        "MlpPolicy", envs, policy_kwargs=network, seed=0, **work.options
+        policy, envs, policy_kwargs=network, seed=0, **work.options
     )
 
     def train(steps: int) -> int:

@@ -17,6 +17,7 @@ from workloads import Workload
 
 SETTINGS = {
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
+    "xla_cpu_prefer_vector_width": 512,
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
 }
 

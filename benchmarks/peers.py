@@ -1,15 +1,27 @@
 """The peers' own virtual environments, in `benchmarks/.peers/`."""
 
+import io
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 
 FOLDER = Path(__file__).parent / ".peers"
+RELEASE = "79c3063"
 # Two environments, because rejax 0.1.3 fails with gymnax 1.x.
 PACKAGES = {
     "sb3": ["torch==2.13.0", "stable-baselines3==2.9.2", "sb3-contrib==2.9.2", "sbx-rl==0.28.0"],
     "rejax": ["rejax==0.1.3", "gymnax<1"],
 }
+
+
+def release() -> Path:
+    """A folder with the first release of symgraph, taken from this clone's history."""
+    if not (folder := FOLDER / RELEASE).exists():
+        archive = subprocess.check_output(["git", "archive", RELEASE], cwd=FOLDER.parents[1])
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(folder, filter="data")
+    return folder
 
 
 def python_for(library: str) -> str:

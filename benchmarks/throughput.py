@@ -18,25 +18,30 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from peers import python_for
+from peers import RELEASE, python_for, release
 from report import DOCS, fill
 from workloads import WORKLOADS
 
 HERE = Path(__file__).parent
 NAMES = {"sb3": "Stable-Baselines3", "sbx": "SBX", "rejax": "rejax", "no library": "No library"}
-# For each row: our loop, the workload, the seeds, the others, and the target over the fastest peer.
+NAMES |= {"release": f"Release {RELEASE}"}
+# For each row: our loop, the workload, the seeds, and the target over the fastest of some others.
 ROWS = {
-    "host ppo": ("host", "ppo", 1, ["sb3", "sbx"], 3),
-    "host ppo-1env": ("host", "ppo-1env", 1, ["sb3", "sbx"], 7),
-    "host a2c": ("host", "a2c", 1, ["sb3"], 4),
-    "host dqn": ("host", "dqn", 1, ["sb3", "sbx"], 4),
-    "host ddpg": ("host", "ddpg", 1, ["sb3", "sbx"], 1.3),
-    "host sac": ("host", "sac", 1, ["sb3", "sbx"], 1.3),
-    "compiled ppo": ("compiled", "ppo", 1, ["rejax", "no library"], 1.2),
-    "compiled ppo, 8 seeds": ("compiled", "ppo", 8, ["rejax"], 2),
-    "compiled dqn": ("compiled", "dqn", 1, ["rejax", "no library"], 8),
+    "host ppo-pixels": ("host", "ppo-pixels", 1, {("sb3",): 1.2}),
+    "host dqn-pixels": ("host", "dqn-pixels", 1, {("sb3",): 1.1}),
+    "host ppo": ("host", "ppo", 1, {("sb3", "sbx"): 4.5}),
+    "host ppo-1env": ("host", "ppo-1env", 1, {("sb3", "sbx"): 8}),
+    "host a2c": ("host", "a2c", 1, {("sb3",): 5.5}),
+    "host dqn": ("host", "dqn", 1, {("sb3", "sbx"): 4.5}),
+    "host ddpg": ("host", "ddpg", 1, {("sb3", "sbx"): 1.3}),
+    "host sac": ("host", "sac", 1, {("sb3", "sbx"): 1.3}),
+    "compiled ppo": ("compiled", "ppo", 1, {("rejax",): 1.5, ("no library",): None}),
+    "compiled ppo, 8 seeds": ("compiled", "ppo", 8, {("rejax",): 3}),
+    "compiled dqn": ("compiled", "dqn", 1, {("rejax",): 17, ("no library",): 0.9}),
+    "compiled sac-small": ("compiled", "sac-small", 1, {("release",): 1.3}),
 }
-WIDE = {"compiled ppo-wide": ("compiled", "ppo-wide", 1, ["rejax", "no library"], 1.4)}  # for a GPU
+# For a GPU.
+WIDE = {"compiled ppo-wide": ("compiled", "ppo-wide", 1, {("rejax",): 1.4, ("no library",): None})}
 
 
 def race(
@@ -46,7 +51,8 @@ def race(
     with contextlib.ExitStack() as stack:
         running: dict[str, Any] = {}
         for library in libraries:
-            name, _, folder = library.partition("@")
+            first = f"{libraries[0]}@{release()}" if library == "release" else library
+            name, _, folder = first.partition("@")
             command = [python_for(name), HERE / "contestant.py", name, workload, str(seeds)]
             env = os.environ | ({"PYTHONPATH": folder} if folder else {})
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -98,8 +104,9 @@ def plot(results: dict[str, dict[str, float]]) -> None:
         "SBX": "#d55e00",
         "rejax": "#009e73",
         "No library": "#999999",
+        NAMES["release"]: "#56b4e9",
     }
-    figure, axes = pyplot.subplots(3, 3, figsize=(10, 5.4), layout="constrained")
+    figure, axes = pyplot.subplots(4, 3, figsize=(10, 7.2), layout="constrained")
     for ax, (row, rates) in zip(axes.flat, results.items(), strict=True):
         names = [NAMES.get(library, "symgraph") for library in rates]
         bars = ax.barh(
@@ -128,20 +135,24 @@ def main() -> None:
         raise SystemExit(not keeps_up(args.against.resolve(), rows, args.turns, args.seconds))
     flops, results = matrix_rate(), {}
     lines = [
-        f"| Loop and workload | symgraph | {' | '.join(NAMES.values())} | Over the fastest peer | "
+        f"| Loop and workload | symgraph | {' | '.join(NAMES.values())} | Ratio | "
         f"Target | Arithmetic limit |",
-        "|---" * 9 + "|",
+        "|---" * (len(NAMES) + 5) + "|",
     ]
     print(*lines, sep="\n")
     for row in args.only or ROWS:
-        loop, workload, seeds, others, target = (ROWS | WIDE)[row]
-        turns = race([loop, *others], workload, seeds, args.turns, args.seconds)
+        loop, workload, seeds, targets = (ROWS | WIDE)[row]
+        libraries = [loop, *(library for others in targets for library in others)]
+        turns = race(libraries, workload, seeds, args.turns, args.seconds)
         rates = results[row] = {library: statistics.median(x) for library, x in turns.items()}
-        ratio = rates[loop] / max(rates[other] for other in others if other != "no library")
+        ratios, verdicts = [], []
+        for others, target in targets.items():
+            ratio = min(statistics.median(np.divide(turns[loop], turns[x])) for x in others)
+            ratios.append(f"{ratio:.2f}")
+            verdicts += [f"{target}, {'met' if ratio >= target else 'missed'}"] if target else []
         cells = [f"{rates[library]:,.0f}" if library in rates else "" for library in (loop, *NAMES)]
-        verdict = f"{target}, {'met' if ratio >= target else 'missed'}"
         lines.append(
-            f"| {row} | {' | '.join(cells)} | {ratio:.2f} | {verdict} | "
+            f"| {row} | {' | '.join(cells)} | {'; '.join(ratios)} | {'; '.join(verdicts)} | "
             f"{flops / WORKLOADS[workload].flops_per_step():,.0f} |"
         )
         print(lines[-1], flush=True)
