@@ -2,6 +2,7 @@
 
 from symgraph import nn, probabilities, tensor
 from symgraph.graph.analysis import is_rowwise
+from symgraph.graph.batching import batch_products
 from symgraph.graph.bundles import Bundle
 from symgraph.graph.collect import (
     add_updates,
@@ -45,6 +46,7 @@ __all__ = [
     "TensorList",
     "add_updates",
     "ancestors",
+    "batch_products",
     "clone",
     "current_graph",
     "draw",

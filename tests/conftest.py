@@ -1,3 +1,4 @@
+import collections
 import os
 import shlex
 import signal
@@ -13,6 +14,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 
 import hypothesis
+import jax
 import pytest
 
 import symgraph as sg
@@ -29,6 +31,20 @@ hypothesis.settings.load_profile("quick")
 def graph():
     with sg.Graph(seed=0) as fresh:
         yield fresh
+
+
+@pytest.fixture
+def xla_compilations(monkeypatch):
+    """Counts what XLA really compiles, apart from the agent's own counter."""
+    seen = []
+    monkeypatch.setattr("symgraph.graph.programs._known", collections.OrderedDict())
+
+    def listen(event, seconds, **_):
+        seen.extend([event] * event.endswith("backend_compile_duration"))
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield seen
+    jax.monitoring.unregister_event_duration_listener(listen)
 
 
 @pytest.fixture

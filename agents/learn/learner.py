@@ -20,13 +20,14 @@ class Routine:
         n_steps: The steps of each env in a round.
         warming_up: Whether the loops should act at random.
         reuses: Whether it learns from each round at once, so that `round` can use `known`.
+        splits: Whether it has `round_in_two`.
         replay: The buffer, if there is one.
         strays: If a user's sampler draws, counts the rows that it drew and replay did not hold.
         tensors: What it computes with, beside the Update's.
     """
 
     warming_up: T.Tensor | bool = False
-    reuses = False
+    reuses = splits = False
     replay: Replay | None = None
     strays: T.Variable | None = None
     tensors: tuple[object, ...] = ()
@@ -45,6 +46,14 @@ class Routine:
     def round(self, batch: Batch, known: Columns) -> sg.Step:
         """What the loops do after collecting `batch` and advancing the clock; see `columns`."""
         return self.train(batch)
+
+    def round_in_two(self, batch: Batch, early: T.Tensor, made: T.Tensor) -> sg.Step:
+        """`round`, of which an `early` call makes the first updates that `batch` cannot change.
+
+        That call does not read `batch`, and outputs their number. The other takes it as `made`,
+        which is −1 in the round's first call.
+        """
+        raise NotImplementedError
 
     def restart(self) -> sg.Step:
         """What the loops do when they reset the envs."""

@@ -12,6 +12,7 @@ from agents.declare.spec import Body, Spec
 from agents.learn.hindsight import Hindsight
 from agents.learn.learner import Learner, Routine, check_counts
 from agents.learn.sampler import CUT, Sampler, build, chain, draw, step_of
+from agents.learn.samplers import Uniform
 from agents.learn.update import Columns, Update
 from agents.options.option import changed
 from agents.parts import Replay
@@ -122,7 +123,8 @@ class _ReplayRoutine(Routine):
             enough = how.batch_size if how.learning_starts == "ready" else how.buffer_size
             learning = self.replay.size >= min(enough, how.buffer_size)
             self.warming_up = ~learning
-        self._learn = sync.clone({elapsed: rows}).then(step.repeat(T.where(learning, count, 0)))
+        self._sync, self._step = sync.clone({elapsed: rows}), step
+        self._count, self.splits = T.where(learning, count, 0), type(how.sampler) is Uniform
         steps_per_update = 1 if recording else max(rows // max(count, 1), 1)
         self._replayed = sync.clone({elapsed: steps_per_update}).then(step)
         steps = self._restart, *(x for _, _, x in self._added.values())
@@ -136,7 +138,20 @@ class _ReplayRoutine(Routine):
         return self._on_columns(self.update.columns(batch, rows), rows)
 
     def round(self, batch: Batch, known: Columns) -> sg.Step:
-        return self._store(batch, self.n_envs).then(self._learn)
+        return self._store(batch, self.n_envs).then(self._sync).then(self._step.repeat(self._count))
+
+    def round_in_two(self, batch: Batch, early: T.Tensor, made: T.Tensor) -> sg.Step:
+        replay, rows = self.replay, self.n_steps * self.n_envs
+        cursor, store = rows_of(replay).cursor, self._store(batch, self.n_envs)
+        coming = sg.Step(self._drawn).outputs  # the next update's rows, whose draw stays to be made
+        safe = ((replay.age(coming) >= rows) & replay.holds(coming, after=rows)).all()
+        safe &= replay.holds(replay.at_age(T.arange(rows))).all()  # or a drawn one may be hidden
+        updates = sg.Step(1, self._step.updates).repeat(
+            self._count - T.maximum(made, 0), until=early & ~safe, keep="sum"
+        )
+        updates = updates.clone({cursor: T.where(early, store.updates[cursor], cursor)})
+        both = store.when(~early).then(self._sync.when(made < 0)).then(updates)
+        return sg.Step(both.outputs[1], both.updates)
 
     def restart(self) -> sg.Step:
         return self._restart
@@ -167,6 +182,7 @@ class _ReplayRoutine(Routine):
     def _on_a_sample(self, size: int) -> sg.Step:
         update, sampler = self.update, self._sampler
         drawn, weights, stray = self._draw(size)
+        self._drawn = drawn
         sample = sampler.read(drawn[None])
         if len(sample["reward"]) > 1 and not self._looks_ahead:
             raise ValueError(

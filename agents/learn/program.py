@@ -24,6 +24,7 @@ class Program:
         fields: Those that are stored.
         reuse: What a loop's update need not compute.
         round_steps: The env steps of a round.
+        splits: Whether `round_in_two` can serve: nothing is tracked on the new rows.
     """
 
     def __init__(self, spec: Spec, learner: Learner) -> None:
@@ -47,6 +48,7 @@ class Program:
         )
         self.acting = Acting(spec, self.body, self.fields, self.reuse.kept)
         self.round_steps = self.routine.n_steps * self.routine.n_envs
+        self.splits = self.routine.splits and not self.body.before and not self.body.after
         size = self.round_steps * sum(map(row_bytes, self.fields.values()))
         check_room(size, f"A round of {self.round_steps:,} transitions")
         self._totals = [variable for _, variable in self.update.totals]
@@ -62,12 +64,22 @@ class Program:
 
     def round(self, rollout: Batch, *, fresh: bool) -> sg.Step:
         """All that follows the collection of a rollout."""
-        batch = {name: x.reshape(self.round_steps, *x.shape[2:]) for name, x in rollout.items()}
+        batch = self._flat(rollout)
         learn = functools.partial(
             self.routine.round, known=self.reuse.known(batch) if fresh else {}
         )
         learning = self.tracking(learn, {name: batch[name] for name in self.fields})
         return sg.Step(updates=self.spec.clock.advance(self.round_steps).then(learning).updates)
+
+    def round_in_two(self, rollout: Batch, early: T.Tensor, made: T.Tensor) -> sg.Step:
+        """`round`, as `Routine.round_in_two` divides it. The clock moves in the later call."""
+        words = self.spec.clock.words
+        later = self.spec.clock.advance(self.round_steps).updates[words]
+        step = self.routine.round_in_two(self._flat(rollout), early, made).clone({words: later})
+        return sg.Step(step.outputs, step.updates | {words: T.where(early, words, later)})
+
+    def _flat(self, rollout: Batch) -> Batch:
+        return {name: x.reshape(self.round_steps, *x.shape[2:]) for name, x in rollout.items()}
 
     def tracking(
         self, learn: Callable[[Batch], sg.Step], batch: Batch, lanes: int | None = None

@@ -83,6 +83,7 @@ class Update:
         `known` has the values on `batch` of any nodes that need not be computed.
         """
         fixed = sg.clone(self.fixed, self.fields.bind(batch, lanes) | (known or {}), strict=False)
+        fixed = _side_by_side(fixed, self._spec)
         columns = {self.fields[name]: x for name, x in batch.items()}
         return columns | dict(zip(self._fixed, fixed, strict=True))
 
@@ -173,7 +174,8 @@ class Update:
                 f"No gradient leads from the loss of the optimizer {objective.name!r} to a "
                 f"trainable Variable."
             )
-        updates = objective.optimizer(objective.loss, params=params, **objective.settings).updates
+        loss, metrics = _side_by_side((objective.loss, metrics), self._spec)
+        updates = objective.optimizer(loss, params=params, **objective.settings).updates
         with sg.Scope("metrics"):
             totals = Owned(0.0, "totals", (1 + len(metrics),), lifetime=Lifetime.UNSAVED)
         self.totals.append((list(metrics), totals))
@@ -193,6 +195,11 @@ class Update:
                 waiting = next(iter(tick.updates)) != 0
                 self.waiting = waiting if self.waiting is None else self.waiting | waiting
         return step
+
+
+def _side_by_side(tensors: Any, spec: Spec) -> Any:
+    import os
+    return sg.batch_products(tensors) if os.environ.get("TWINS") else tensors
 
 
 def _gradient_stats(objective: Objective, params: list[T.Variable], named: Batch) -> Batch:

@@ -80,9 +80,10 @@ class FrameRing:
         shown = (numbers > 0).reshape(*T.shape(numbers), *[1] * (self._store.ndim - 1))
         return T.where(shown, frames, T.zeros((), frames.dtype))
 
-    def holds(self, numbers: T.Tensor) -> T.Tensor:
-        """For each row of numbers, whether none of its frames was written over."""
-        return ((numbers == 0) | ((self._written - numbers) % self._period < self._slots)).all(-1)
+    def holds(self, numbers: T.Tensor, after: int = 0) -> T.Tensor:
+        """For each row of numbers, whether its frames are there, and outlast `after` more rows."""
+        age = (self._written - numbers) % self._period
+        return ((numbers == 0) | (age < self._slots - after * self._span)).all(-1)
 
     def trim(self, arrays: Arrays) -> dict[str, np.ndarray]:
         """The ring up to its last written frame. No written frame is blank."""

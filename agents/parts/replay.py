@@ -125,11 +125,14 @@ class Replay:
         """`count` written rows, uniformly and with replacement."""
         return self.intact(T.random.randint((count,), 0, self.size))
 
-    def holds(self, rows: T.Tensor) -> T.Tensor:
-        """Whether none of each row's frames was written over. Only large observations can be."""
+    def holds(self, rows: T.Tensor, *, after: int = 0) -> T.Tensor:
+        """Whether none of each row's frames was written over. Only large observations can be.
+
+        With `after`, they must also be sure to outlast that many more rows.
+        """
         held = T.ones(T.shape(rows), bool)
         for key, ring in self._rings.items():
-            held &= ring.holds(_take(self._fields[key], rows))
+            held &= ring.holds(_take(self._fields[key], rows), after)
         return held
 
     def intact(self, rows: T.Tensor) -> T.Tensor:

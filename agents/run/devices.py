@@ -15,13 +15,14 @@ from agents.envs.source import Source
 from agents.options.config import Config
 from agents.options.option import changed
 
+NARROW = 128  # the width up to which a hand-over to another thread costs more than it gains
 LARGE = 512  # the width from which a network is worth a GPU in the host loop
 # Below that, splitting an operation between threads costs more than it gains.
 _WHOLE = {
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
     "xla_cpu_prefer_vector_width": 512,
 }
-# Up to 128, so does handing one to another thread: this order lets one thread run most of them.
+# For a narrow network, this order lets one thread run most of the operations.
 _NARROW = _WHOLE | {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
 # Above that, independent products run side by side, each on one thread.
 _MIDDLE = _WHOLE | {"xla_cpu_multi_thread_eigen": False}
@@ -87,7 +88,7 @@ def compiler_options(width: float, device: Any) -> dict[str, Any]:
     """XLA's settings for an agent's functions. None of them changes what is computed."""
     if device.platform != "cpu" or width >= LARGE:
         return {}
-    wanted = _NARROW if width <= 128 else _MIDDLE
+    wanted = _NARROW if width <= NARROW else _MIDDLE
     return {name: value for name, value in wanted.items() if _supported(device, name, value)}
 
 

@@ -2,13 +2,17 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 import symgraph as sg
 import symgraph.tensor as T
 from agents.learn.program import Program
 from agents.learn.shortcut import skipping_networks
 from agents.parts.fields import Kind
+from agents.run.devices import NARROW
 from agents.run.executor import Compiled
 from agents.run.feeding import Feed
+from agents.run.overlap import Overlap
 from agents.run.packing import Pack
 from agents.run.session import Session
 
@@ -22,6 +26,7 @@ class Calls(NamedTuple):
     names: list[str]  # the fields of a row
     feed: Feed  # makes the arguments of `learn`
     learn: Compiled
+    overlap: Overlap | None  # if a round can begin before its last step has ended
     begin: Compiled  # takes whether the envs restart
     act: Compiled  # takes the step's number, obs and memory; gives chosen fields and memory
     end: Compiled  # gives the totals, and which weights are finite
@@ -43,24 +48,39 @@ def compile_calls(session: Session, program: Program, *, whole_rounds: bool, fre
         program.rollout(fresh=fresh),
     )
     feed = Feed({x: rollout[x] for x in names}, [*obs], len(session.members), as_one=executor.alone)
-    learn = program.round(rollout, fresh=fresh).clone(feed.fields)
+    # A narrow network's update is over before another thread has woken.
+    splits = fresh and program.splits and executor.alone and session.width > NARROW
+    early, made = T.Placeholder((), bool), T.Placeholder((), "int32")
+    if splits:
+        learn = program.round_in_two(rollout, early, made).clone(feed.fields)
+    else:
+        learn = program.round(rollout, fresh=fresh).clone(feed.fields)
+    after = sg.Step()
     if whole_rounds:
         # Acting then need write nothing, which is faster: its streams move once a round, and the
         # step's number within the round is added to their keys.
-        learn = sg.Step(updates=learn.then(sg.Step(updates=act.updates)).updates)
+        after = sg.Step(updates=act.updates)
         act = sg.Step(sg.clone(act.outputs, {stream: stream + tick for stream in act.updates}))
 
     # Acting reads a copy of its own, so that its program is the same whatever the loss has.
     copy = Pack(act if executor.alone else sg.Step(), apart=act.updates)
-    learn = sg.Step(updates=learn.then(copy.gather).updates)
+    after = (after.when(~early) if splits else after).then(copy.gather)
+    learn = sg.Step(learn.outputs, learn.then(after).updates)
     pack = Pack(learn if executor.alone else sg.Step(), apart=act.updates | copy.gather.updates)
     begin = program.routine.restart().when(restarting).then(pack.gather).then(copy.gather)
     end = pack.scatter.then(sg.Step.then(*program.report()))
-    inputs = [tick, *obs.values(), *memory.values()]
+    inputs, overlap = [tick, *obs.values(), *memory.values()], None
+    if splits:
+        in_two = executor.compile([early, made, *feed.inputs], pack.apply(learn), early=True)
+        blanks = [np.zeros(x.shape, x.dtype) for x in feed.inputs]
+        overlap = Overlap(in_two, blanks, session.devices[0])
     return Calls(
         names,
         feed,
-        executor.compile(feed.inputs, pack.apply(learn), env_axes=feed.env_axes, early=True),
+        overlap.finish
+        if overlap
+        else executor.compile(feed.inputs, pack.apply(learn), env_axes=feed.env_axes, early=True),
+        overlap,
         executor.compile([restarting], sg.Step(updates=begin.updates)),
         executor.compile(inputs, copy.apply(act), env_axes=[None] + [0] * (len(inputs) - 1)),
         executor.compile([], sg.Step([x[None] for x in end.outputs[1]], end.updates), early=True),

@@ -50,6 +50,7 @@ class Seat:
             ("loop", whole, fresh),
             functools.partial(compile_calls, session, whole_rounds=whole, fresh=fresh),
         )
+        self._overlap = session.overlap = self._functions.overlap
         if envs is not None:
             envs.shelve(self._functions.feed.shelves)
         count = self._n * len(session.members)
@@ -63,6 +64,9 @@ class Seat:
 
     def end(self) -> list[Tally]:
         """What each member did since `begin`."""
+        if self._overlap:
+            self._overlap.drop()
+        self.session.overlap = None
         totals, finite = self._functions.end()
         steps = self.session.steps - self._first_step
         for i, tally in enumerate(self._tallies):
@@ -87,6 +91,8 @@ class Seat:
             self._memory = dict(zip(memory, map(np.array, states), strict=True))
         self._tick += 1
         self._acted = (*obs, *chosen)
+        if self._overlap and self._tick == self._n_steps:
+            self._overlap.start()
         return self._to_env(chosen)
 
     def observe(self, step: Transition) -> bool:

@@ -28,6 +28,7 @@ from agents.run.env_params import EnvParams
 from agents.run.executor import Executor
 from agents.run.loop import Loop
 from agents.run.member import Member, Record
+from agents.run.overlap import Overlap
 
 _Made = TypeVar("_Made")
 _BUILDING = threading.RLock()  # threads that act at once must not each build a graph
@@ -47,6 +48,7 @@ class Session:
         width: That of its widest layer, as declared.
         env_params: Those of a JaxEnv.
         loop: The one that runs it, once there is one.
+        overlap: That of the host loop, while it runs and has one.
         total_steps: The steps that schedules run over, once that is known.
         knows_data: Whether its normalisers have seen its Dataset.
         warned: Whether a fit has gone past `total_steps`.
@@ -66,6 +68,7 @@ class Session:
         self.algorithm, self.members = algorithm, [member]
         self.loop_name = devices.choose_loop(config, source)
         self.loop: Loop | None = None
+        self.overlap: Overlap | None = None
         self.knows_data = self.warned = False
         self.rounds_per_call = 1
         self._program: Program | None = None
@@ -105,6 +108,8 @@ class Session:
     @property
     def program(self) -> Program:
         """The final graph."""
+        if self.overlap:  # an env may call on its agent in a step
+            self.overlap.wait()
         if self._program is not None:
             return self._program
         with _BUILDING:
@@ -254,7 +259,7 @@ class Session:
         twin.state, twin.spec, twin._learner, twin.env_params, own = copy.deepcopy(
             (self.state, self.spec, self._learner, self.env_params, own), memo
         )
-        twin.members, twin.loop = [own], None
+        twin.members, twin.loop, twin.overlap = [own], None, None
         twin.executor = Executor(self.executor.programs.compiler_options)
         values = {path: v.array for path, v in twin.state.saved.items()}
         twin._derive()

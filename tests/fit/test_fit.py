@@ -1,6 +1,5 @@
 """`fit`, in both loops."""
 
-import collections
 import copy
 import gc
 import os
@@ -17,20 +16,6 @@ import symgraph as sg
 from agents.base.agent import session_of
 from helpers import FIVE, fit, python, random_batch, same, small, state, weights
 from worlds import LOOPS, clock
-
-
-@pytest.fixture
-def xla_compilations(monkeypatch):
-    """Counts what XLA really compiles, apart from the agent's own counter."""
-    seen = []
-    monkeypatch.setattr("symgraph.graph.programs._known", collections.OrderedDict())
-
-    def listen(event, seconds, **_):
-        seen.extend([event] * event.endswith("backend_compile_duration"))
-
-    jax.monitoring.register_event_duration_secs_listener(listen)
-    yield seen
-    jax.monitoring.unregister_event_duration_listener(listen)
 
 
 @pytest.mark.parametrize("loop", LOOPS)

@@ -1,0 +1,59 @@
+"""Learning from replay while the envs take the last step of a round."""
+
+import time
+from concurrent import futures
+from threading import Event
+from typing import Any
+
+import jax
+import numpy as np
+
+from agents.run.executor import Compiled
+
+_SLOW = 3e-4  # seconds; a quicker step is over before a second call has begun
+
+
+class Overlap:
+    """Makes a round in one call or in two, of one program, so that the results are the same.
+
+    Args:
+        learn: `Program.round_in_two`, which takes `early`, `made`, and then the rollout.
+        blanks: Arrays of the rollout's shapes, which an early call does not read.
+        device: That of the agent.
+    """
+
+    def __init__(self, learn: Compiled, blanks: list[np.ndarray], device: Any) -> None:
+        self._learn, self._pool = learn, futures.ThreadPoolExecutor(1)
+        self._late, self._none = jax.device_put((np.False_, np.int32(-1)), device)
+        self._early = jax.device_put([np.True_, self._none, *blanks], device)
+        self._running: futures.Future[list[np.ndarray]] | None = None
+        self._slow, self._since = False, 0.0
+
+    def start(self) -> None:
+        """Call it when the round's last actions are chosen."""
+        if self._slow:
+            # An env may hold the GIL throughout, so XLA must have the call before the env begins.
+            begun = Event()
+            self._running = self._pool.submit(self._early_call, begun)
+            begun.wait()
+        self._since = time.perf_counter()
+
+    def finish(self, *rollout: np.ndarray) -> list[np.ndarray]:
+        """Store the rollout, and make the updates that are left."""
+        self._slow = time.perf_counter() - self._since > _SLOW
+        made = self._running.result()[0] if self._running else self._none
+        self._running = None
+        return self._learn(self._late, made, *rollout)
+
+    def wait(self) -> None:
+        """Let an early call end. Until then, the Variables that it writes cannot be read."""
+        futures.wait([self._running] if self._running else [])
+
+    def drop(self) -> None:
+        """Give up a round whose last step failed. Its early updates stay made."""
+        self.wait()
+        self._running = None
+
+    def _early_call(self, begun: Event) -> list[np.ndarray]:
+        begun.set()
+        return self._learn(*self._early)

@@ -1,0 +1,49 @@
+"""Running networks of one shape side by side."""
+
+from typing import Any, TypeVar
+
+import jax.numpy as jnp
+
+from symgraph.graph.derivatives import stop_gradient
+from symgraph.graph.node import Tensor
+from symgraph.graph.op import Op
+from symgraph.graph.traverse import ancestors, clone
+
+_Nest = TypeVar("_Nest")
+
+
+@Op
+def matmuls(xs: list[Any], Ws: list[Any]) -> list[Any]:
+    if len({x.shape for x in xs}) > 1:  # open axes may turn out to differ
+        return list(map(jnp.matmul, xs, Ws))
+    return list(jnp.stack(xs) @ jnp.stack(Ws))
+
+
+def batch_products(tensors: _Nest) -> _Nest:
+    """The same values, with matrix products of equal shapes and depth as one batched product.
+
+    So twin networks take one call for each layer. Products in loops and branches stay as they are.
+    Each result then depends on the weights of all twins, so list a loss's Variables beforehand.
+    """
+    depth: dict[Tensor, int] = {}
+    for x in ancestors(tensors):  # of two at one depth, neither reads the other
+        depth[x] = max((depth[y] for y in x.inputs), default=0) + _is_product(x)
+    groups: dict[Any, list[Tensor]] = {}
+    for x in filter(_is_product, ancestors(tensors, stop=_hides)):
+        groups.setdefault((depth[x], *(y._types for y in x.inputs)), []).append(x)
+    waiting = [groups[key] for key in sorted(groups, key=lambda key: key[0]) if groups[key][1:]]
+    while waiting:
+        twins, *waiting = waiting
+        found = matmuls(*map(list, zip(*(x.inputs for x in twins), strict=True)))
+        tensors, waiting = clone((tensors, waiting), dict(zip(twins, found, strict=True)))
+    return tensors
+
+
+def _is_product(x: Tensor) -> bool:
+    matrices = [y.ndim for y in x.inputs] == [2, 2] and x.inputs[1].size is not None
+    return x.op is not None and x.op.name == "matmul" and matrices and not x._regions
+
+
+def _hides(x: Tensor) -> bool:
+    """Whether a gradient passes by what lies behind it, which must then stay apart."""
+    return x.op is not None and (x.op is stop_gradient or x.op.differentiates or x.dtype.kind in "biu")
