@@ -22,7 +22,11 @@ from report import fill
 # An agent with its default options, the steps of a short fit, and the loss to edit.
 CASES = {
     "PPO, compiled": ('agents.PPO("CartPole-v1", seed, learning_rate=rate)', 2048, "value_loss"),
-    "DQN, host": ('agents.DQN("CartPole-v1", seed, learning_rate=rate, loop="host")', 200, "q_loss"),
+    "DQN, host": (
+        'agents.DQN("CartPole-v1", seed, learning_rate=rate, loop="host")',
+        200,
+        "q_loss",
+    ),
     "SAC, compiled": ('agents.SAC("Pendulum-v1", seed, learning_rate=rate)', 110, "q_loss"),
 }
 PROGRAM = """

@@ -8,7 +8,7 @@ import symgraph.tensor as T
 
 _Nest = TypeVar("_Nest")
 # Which elements of their results are infinite does not depend on their finite inputs.
-_SHIFTING = ("add", "add_bias", "copy", "index", "mean", "reshape", "subtract", "where")
+_SHIFTING = ("add", "add_bias", "copy", "index", "layer", "mean", "reshape", "subtract", "where")
 
 
 def skipping_networks(choice: _Nest, obs: Sequence[T.Tensor]) -> _Nest:

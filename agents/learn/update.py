@@ -199,6 +199,7 @@ class Update:
 
 def _side_by_side(tensors: Any, spec: Spec) -> Any:
     import os
+
     return sg.batch_products(tensors) if os.environ.get("TWINS") else tensors
 
 

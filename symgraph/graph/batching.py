@@ -46,4 +46,6 @@ def _is_product(x: Tensor) -> bool:
 
 def _hides(x: Tensor) -> bool:
     """Whether a gradient passes by what lies behind it, which must then stay apart."""
-    return x.op is not None and (x.op is stop_gradient or x.op.differentiates or x.dtype.kind in "biu")
+    return x.op is not None and (
+        x.op is stop_gradient or x.op.differentiates or x.dtype.kind in "biu"
+    )

@@ -9,7 +9,9 @@ from helpers import fit, same, small, state
 from worlds import screen
 
 
-@given(st.lists(st.lists(st.sampled_from(["shelved", "foreign", "unused"]), max_size=6), max_size=3))
+@given(
+    st.lists(st.lists(st.sampled_from(["shelved", "foreign", "unused"]), max_size=6), max_size=3)
+)
 def test_a_block_holds_what_it_was_handed_and_is_never_written_again(rounds):
     shelf, number, handed = Shelf((6, 2), np.dtype("uint8")), 0, []
     for kinds in rounds:

@@ -21,6 +21,12 @@ def editing(name, change):
     return lambda g: g.replace(name, change(g[name]))
 
 
+def centred(g):
+    centre = T.Variable(0.0, "centre", False)
+    g.replace("obs", g["obs"] - centre)
+    g.track({centre: centre + 0.1 * g["reward"].mean()})
+
+
 def vector_env(mode):
     return lambda: gym.make_vec("CartPole-v1", 3, "sync", {"autoreset_mode": mode})
 
@@ -31,9 +37,10 @@ CASES = {
     "host": ("PPO", SHARED | {"loop": "host"}, None, (True, True)),
     "two networks": ("A2C", SHORT | {"env": "Pendulum-v1"}, None, (False, True)),
     "every step ends": ("PPO", SHORT | {"max_episode_steps": 1}, None, (True, True)),
-    "pixels": ("PPO", SHARED | {"env": screen((12, 12))}, None, (True, True)),
+    "pixels": ("PPO", SHARED | {"env": screen((16, 16))}, None, (True, True)),
     "memory": ("PPO", SHORT | {"recurrent": "gru", "recurrent_size": 4}, None, None),
-    "moving normaliser": ("PPO", SHARED | {"normalize_obs": True}, None, (False, False)),
+    "normaliser that waits": ("PPO", SHARED | {"normalize_obs": True}, None, (True, True)),
+    "tracked before the update": ("PPO", SHARED, centred, (False, False)),
     "edited value": ("PPO", SHARED, editing("value", lambda x: 2 * x + 1), (True, True)),
     "rows that mix": ("PPO", SHARED, editing("obs", lambda x: x - x.mean(0)), (False, False)),
     "noise": (
@@ -102,3 +109,11 @@ def test_a_step_in_which_all_envs_explore_runs_no_network(head, epsilon):
         calls.clear()
         assert (quick(rows, u) == wanted).all()
         assert bool(calls) == (max(u) >= epsilon or head == "ruled out by a layer")
+
+
+@pytest.mark.parametrize("options", [{}, {"dueling": True}, {"env": screen((16, 16))}])
+def test_dqn_acts_through_that_branch(options):
+    program = session_of(small("DQN", **options)).program
+    obs = [program.spec.fields.placeholders(1)["obs"]]
+    action = program.acting.for_loops(obs, {}, False).fields["action"]
+    assert any(x.name == "cond" for x in sg.ancestors(skipping_networks(action, obs)))

@@ -42,7 +42,7 @@ def early(monkeypatch):
     ],
 )
 def test_it_changes_no_bit_of_a_run(name, options, early, monkeypatch):
-    monkeypatch.setattr("agents.parts.frames.FrameRing.slots_for", lambda *_: 60)
+    monkeypatch.setattr("agents.parts.frames.FrameRing.slots_for", lambda *_: 77)
 
     def run():
         agent = small(name, loop="host", buffer_size=50, total_steps=240, **options)

@@ -50,10 +50,10 @@ def test_an_edit_of_the_loss_compiles_only_what_learns(loop, xla_compilations):
     [
         ("SAC", {}, False),
         ("SAC", {"critic_arch": (512,)}, True),
-        ("PPO", {"actor_arch": (8, 512)}, True),
+        ("PPO", {"net_arch": (8, 512), "critic_arch": (8,)}, True),
         ("PPO", {"critic": lambda x: nn.layers.Dense(x, 600)}, True),
         ("DADS", {"dynamics_arch": (512,)}, True),
-        ("DQN", {"env": screen((12, 12))}, True),
+        ("DQN", {"env": screen((16, 16))}, True),
     ],
 )
 def test_the_choice_of_a_device_weighs_every_network(name, options, large, monkeypatch):
