@@ -13,7 +13,7 @@ import symgraph.tensor as T
 from agents.learn.state import is_stream
 from agents.parts.fields import Batch, Fields, Kind
 
-_WORTH = 2**18  # the multiplications for one step of all envs; below it, to store costs as much
+_WORTH = 2**15  # the multiplications for one step of all envs; below it, to store costs as much
 _WIDEST = 2**12  # the elements of a kept row
 _PIECES = 32  # rows whose next value is not known are computed in at most this many batches
 

@@ -83,7 +83,7 @@ class Update:
         `known` has the values on `batch` of any nodes that need not be computed.
         """
         fixed = sg.clone(self.fixed, self.fields.bind(batch, lanes) | (known or {}), strict=False)
-        fixed = _side_by_side(fixed, self._spec)
+        fixed = self._side_by_side(fixed)
         columns = {self.fields[name]: x for name, x in batch.items()}
         return columns | dict(zip(self._fixed, fixed, strict=True))
 
@@ -160,6 +160,9 @@ class Update:
             step = test.then(step.when(~self.stopped))
         self.step = sg.Step(updates=step.updates)
 
+    def _side_by_side(self, tensors: Any) -> Any:
+        return sg.batch_products(tensors) if _batches(self._spec) else tensors
+
     def _mean(self, x: T.Tensor) -> T.Tensor:
         x = x.astype("float32")
         if x.shape[:1] != (None,):
@@ -174,7 +177,7 @@ class Update:
                 f"No gradient leads from the loss of the optimizer {objective.name!r} to a "
                 f"trainable Variable."
             )
-        loss, metrics = _side_by_side((objective.loss, metrics), self._spec)
+        loss, metrics = self._side_by_side((objective.loss, metrics))
         updates = objective.optimizer(loss, params=params, **objective.settings).updates
         with sg.Scope("metrics"):
             totals = Owned(0.0, "totals", (1 + len(metrics),), lifetime=Lifetime.UNSAVED)
@@ -197,10 +200,9 @@ class Update:
         return step
 
 
-def _side_by_side(tensors: Any, spec: Spec) -> Any:
-    import os
-
-    return sg.batch_products(tensors) if os.environ.get("TWINS") else tensors
+def _batches(spec: Spec) -> bool:
+    """Whether twin networks run as one. A CPU is faster with them apart, on a thread each."""
+    return spec.clock.words.array.device.platform != "cpu"
 
 
 def _gradient_stats(objective: Objective, params: list[T.Variable], named: Batch) -> Batch:

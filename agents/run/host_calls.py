@@ -72,14 +72,14 @@ def compile_calls(session: Session, program: Program, *, whole_rounds: bool, fre
     inputs, overlap = [tick, *obs.values(), *memory.values()], None
     if splits:
         in_two = executor.compile([early, made, *feed.inputs], pack.apply(learn), early=True)
-        blanks = [np.zeros(x.shape, x.dtype) for x in feed.inputs]
-        overlap = Overlap(in_two, blanks, session.devices[0])
+        overlap = Overlap(in_two, feed.inputs, session.devices[0])
+        call: Compiled = overlap.finish
+    else:
+        call = executor.compile(feed.inputs, pack.apply(learn), env_axes=feed.env_axes, early=True)
     return Calls(
         names,
         feed,
-        overlap.finish
-        if overlap
-        else executor.compile(feed.inputs, pack.apply(learn), env_axes=feed.env_axes, early=True),
+        call,
         overlap,
         executor.compile([restarting], sg.Step(updates=begin.updates)),
         executor.compile(inputs, copy.apply(act), env_axes=[None] + [0] * (len(inputs) - 1)),

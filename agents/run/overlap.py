@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+import symgraph.tensor as T
 from agents.run.executor import Compiled
 
 _SLOW = 3e-4  # seconds; a quicker step is over before a second call has begun
@@ -18,13 +19,14 @@ class Overlap:
 
     Args:
         learn: `Program.round_in_two`, which takes `early`, `made`, and then the rollout.
-        blanks: Arrays of the rollout's shapes, which an early call does not read.
+        rollout: Its Placeholders for that, which an early call does not read.
         device: That of the agent.
     """
 
-    def __init__(self, learn: Compiled, blanks: list[np.ndarray], device: Any) -> None:
+    def __init__(self, learn: Compiled, rollout: list[T.Tensor], device: Any) -> None:
         self._learn, self._pool = learn, futures.ThreadPoolExecutor(1)
         self._late, self._none = jax.device_put((np.False_, np.int32(-1)), device)
+        blanks = [np.zeros(x.shape, x.dtype) for x in rollout]
         self._early = jax.device_put([np.True_, self._none, *blanks], device)
         self._running: futures.Future[list[np.ndarray]] | None = None
         self._slow, self._since = False, 0.0

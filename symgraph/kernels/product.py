@@ -32,7 +32,7 @@ def _along_weights(x: Any, dW: Any) -> Any:
         return x @ dW
     if rows * inputs <= (rows + inputs) * outputs:
         return lax.dot_general(_turned(x), dW, (((0,), (0,)), ((), ())))
-    return _turned(lax.dot_general(dW, x, (((0,), (1,)), ((), ()))))
+    return _turned(lax.dot_general(_turned(dW), x, (((1,), (1,)), ((), ()))))
 
 
 def _turned(x: Any) -> Any:
