@@ -69,6 +69,17 @@ def choose_devices(config: Config, loop: str, *, large: bool) -> list[Any]:
     return jax.local_devices(backend="cpu")
 
 
+def divide(members: int, devices: list[Any], loop: str, width: float) -> tuple[int, int]:
+    """How many members of a Population one program runs, and how many programs run at once."""
+    on_cpu = devices[0].platform == "cpu"
+    threads = cores() if on_cpu and len(devices) == 1 else len(devices)
+    if on_cpu and width >= LARGE:  # one member fills the cache, so stacking gains nothing
+        return 1, threads
+    if loop == "host":  # Python is the limit there, so make the fewest calls
+        return members, 1
+    return -(-members // threads), threads
+
+
 def cores() -> int:
     """The processors that this process may use."""
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

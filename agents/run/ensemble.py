@@ -21,8 +21,8 @@ Group = dict[str, Any]
 class Ensemble(Executor):
     """The Executor of a Population.
 
-    The members are divided into groups of one size, at most `threads` of them. A group's state is
-    stacked, and one vectorised program runs it. The groups are spread over the devices.
+    The members are divided into groups of one `size`. A group's state is stacked, and one
+    vectorised program runs it. The groups are spread over the devices, and over `threads`.
     """
 
     alone = False
@@ -32,10 +32,12 @@ class Ensemble(Executor):
         compiler_options: Mapping[str, Any],
         members: int,
         devices: Sequence[Any],
+        *,
+        size: int,
         threads: int,
     ) -> None:
         super().__init__(compiler_options)
-        self._members, self._devices, self._size = members, devices, -(-members // threads)
+        self._members, self._devices, self._size = members, devices, size
         self._groups: list[Group] = [{} for _ in range(0, members, self._size)]
         self._paths: dict[T.Variable, str] = {}
         self._pool = futures.ThreadPoolExecutor(threads)
@@ -88,10 +90,8 @@ class Ensemble(Executor):
         state = function.writes, function.reads
         writes, reads = ([self._paths[v] for v in variables] for variables in state)
         write_axes, read_axes = ([None if is_shared(v) else 0 for v in x] for x in state)
-        axes = list(env_axes or [None] * len(inputs))
-        vectorised = jax.vmap(
-            function.pure, (write_axes, read_axes, axes), (write_axes, 0), axis_size=self._size
-        )
+        axes, numbers = list(env_axes or [None] * len(inputs)), range(len(self._groups))
+        vectorised = _mapped(function.pure, (write_axes, read_axes, axes), self._size)
 
         def arguments(group: Group, arrays: list[np.ndarray]) -> tuple[list[Any], ...]:
             return [group[x] for x in writes], [group[x] for x in reads], arrays
@@ -121,15 +121,16 @@ class Ensemble(Executor):
 
         def call(*args: Any) -> list[np.ndarray]:
             arrays = [np.asarray(x, like.dtype) for x, like in zip(args, inputs, strict=True)]
-            arrays = [
-                x if i is None else x.reshape(*x.shape[:i], self._size, -1, *x.shape[i + 1 :])
-                for x, i in zip(arrays, axes, strict=True)
-            ]
+            shares = [[*map(self._share, arrays, axes, itertools.repeat(i))] for i in numbers]
             run = program().result()
             if len(self._groups) == 1:
-                found = [on(run, self._groups[0], arrays)]
+                found = [on(run, self._groups[0], shares[0])]
             else:
-                running = [self._pool.submit(on, run, group, arrays) for group in self._groups]
+                # JAX would compile again in a thread with another default device.
+                placed = jax.default_device(jax.config.jax_default_device)(on)  # type: ignore[attr-defined]
+                running = [
+                    self._pool.submit(placed, run, self._groups[i], shares[i]) for i in numbers
+                ]
                 try:
                     found = [x.result() for x in running]
                 finally:
@@ -138,3 +139,27 @@ class Ensemble(Executor):
             return [x.reshape(math.prod(x.shape[:2]), *x.shape[2:]) for x in joined]
 
         return call
+
+    def _share(self, x: np.ndarray, axis: int | None, group: int) -> np.ndarray:
+        """A group's envs of an argument, with an axis for its members. All groups are full."""
+        if axis is None:
+            return x
+        x = x.reshape(*x.shape[:axis], len(self._groups), self._size, -1, *x.shape[axis + 1 :])
+        return x[(slice(None),) * axis + (group,)]
+
+
+def _mapped(pure: Callable[..., Any], axes: tuple[list[int | None], ...], size: int) -> Any:
+    """`pure` for a group. That of one member is not vectorised, so it is a lone agent's program."""
+    if size > 1:
+        return jax.vmap(pure, axes, (axes[0], 0), axis_size=size)
+
+    def alone(*args: list[Any]) -> Any:
+        given = (
+            [x if i is None else x.squeeze(i) for x, i in zip(*pair, strict=True)]
+            for pair in zip(args, axes, strict=True)
+        )
+        written, outputs = pure(*given)
+        written = [x if i is None else x[None] for x, i in zip(written, axes[0], strict=True)]
+        return written, [x[None] for x in outputs]
+
+    return alone

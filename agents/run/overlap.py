@@ -11,7 +11,7 @@ import numpy as np
 import symgraph.tensor as T
 from agents.run.executor import Compiled
 
-_SLOW = 3e-4  # seconds; a quicker step is over before a second call has begun
+_SLOW = 1e-3  # seconds; beside a quicker step, a second call costs what it saves
 
 
 class Overlap:

@@ -207,17 +207,14 @@ class Session:
 
     def populate(self, members: list[Member]) -> None:
         """Run these members in place of the first."""
-        threads = len(self.devices)
-        sharing = len(members) if self.devices[0].platform == "cpu" else -(-len(members) // threads)
+        count, on_cpu = len(members), self.devices[0].platform == "cpu"
+        sharing = count if on_cpu else -(-count // len(self.devices))
         # The graph's own Variables hold one more buffer, through which members are shown.
         what = f"The replay of {sharing} members (buffer_size)"
         check_room((sharing + 1) * self.replay_bytes, what, self.devices[0])
-        if self.loop_name == "host":  # Python is the limit there, so make the fewest calls
-            threads = 1
-        elif threads == 1 and self.devices[0].platform == "cpu":
-            threads = devices.cores()
+        size, threads = devices.divide(count, self.devices, self.loop_name, self.width)
         self.members, options = members, self.executor.programs.compiler_options
-        self.executor = Ensemble(options, len(members), self.devices, threads)
+        self.executor = Ensemble(options, count, self.devices, size=size, threads=threads)
         self._complete()
 
     @contextlib.contextmanager
