@@ -47,7 +47,8 @@ def main() -> None:
     parser.add_argument("--task", nargs=2, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.task:
-        return work(args.task[0], args.rows, args.task[1])
+        work(args.task[0], args.rows, args.task[1])
+        return
     with tempfile.TemporaryDirectory() as folder:
         for task in ("fit", "save", "load"):
             command = [sys.executable, __file__, "--rows"]

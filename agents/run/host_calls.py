@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 import symgraph as sg
 import symgraph.tensor as T
 from agents.learn.program import Program

@@ -34,7 +34,7 @@ def batch_products(tensors: _Nest) -> _Nest:
     waiting = [groups[key] for key in sorted(groups, key=lambda key: key[0]) if groups[key][1:]]
     while waiting:
         twins, *waiting = waiting
-        found = matmuls(*map(list, zip(*(x.inputs for x in twins), strict=True)))
+        found: list[Tensor] = matmuls(*map(list, zip(*(x.inputs for x in twins), strict=True)))
         tensors, waiting = clone((tensors, waiting), dict(zip(twins, found, strict=True)))
     return tensors
 

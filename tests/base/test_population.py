@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 import agents
 from helpers import fit, population, python, same, small, state, weights
 from symgraph import nn
-from worlds import LOOPS
+from worlds import LOOPS, screen
 
 
 def assert_close(a, b):
@@ -32,6 +32,16 @@ def test_a_member_trains_as_a_lone_agent_with_its_seed_and_options(name, loop):
     assert many.compilations == compilations
     scores = many.evaluate(3)
     assert (scores[-1].returns == many[-1].evaluate(3).returns).all() and len(scores) == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("DQN", {"env": screen((2, 48, 48))}), ("A2C", {"net_arch": (512,), "loop": "compiled"})],
+)
+def test_wide_members_run_apart_and_as_lone_agents_do(name, options):
+    many, lone = population(name, n_envs=2, **options), small(name, seed=5, n_envs=2, **options)
+    assert fit(many, 24)[1]["episodes"] == fit(lone, 24)["episodes"]
+    assert_close(weights(many[1]), weights(lone))
 
 
 def test_a_member_is_an_ordinary_agent(tmp_path):

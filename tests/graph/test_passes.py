@@ -53,7 +53,8 @@ def test_a_bundle_splits_into_what_it_joined(shapes):
     arrays = [np.int32([1, 2]) if x == "int" else np.float32(rng.random(x)) for x in shapes]
     bundle = sg.Bundle(tensors := [T.asarray(x) for x in arrays])
     small = sum(x in [(), (3,), (2, 2)] for x in shapes)
-    assert len(joined := bundle.join(tensors)) == len(shapes) - max(small - 1, 0)
+    joined = bundle.join(tensors)
+    assert len(joined) == len(shapes) - max(small - 1, 0)
     for found, x in zip(T.get(bundle.split(joined)), arrays, strict=True):
         assert_array_equal(found, x, strict=True)
 
@@ -108,7 +109,8 @@ def test_batched_products_have_the_same_values_and_gradients(networks):
 def test_twins_may_turn_out_to_have_batches_of_two_sizes():
     x, y = T.Placeholder((None, 3)), T.Placeholder((None, 3))
     twins = [network(x, 2), network(y, 2)]
-    assert products(batched := sg.batch_products(twins)) == ["matmuls"]
+    batched = sg.batch_products(twins)
+    assert products(batched) == ["matmuls"]
     found = sg.function(x, y, outputs=twins + batched)(TABLE, TABLE[:2])
     assert_allclose(np.concatenate(found[:2]), np.concatenate(found[2:]))
 
