@@ -137,7 +137,9 @@ class Function:
         assert self._programs is not None
         if (shapes := tuple(map(np.shape, args))) not in self._started:
             state = [*map(_ARRAY, self.writes)], [*map(_ARRAY, self.reads)]
-            self._started[shapes] = self._programs.jit(self._trace, *state, list(args))
+            self._started[shapes] = self._placed(self._programs.jit)(
+                self._trace, *state, list(args)
+            )
         return self._started[shapes]
 
     def _shared(self, args: Sequence[Any]) -> Callable[..., Any]:
