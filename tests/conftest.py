@@ -35,12 +35,12 @@ def graph():
 
 @pytest.fixture
 def xla_compilations(monkeypatch):
-    """Counts what XLA really compiles, apart from the agent's own counter."""
+    """Names what XLA really compiles, apart from the agent's own counter."""
     seen = []
     monkeypatch.setattr("symgraph.graph.programs._known", collections.OrderedDict())
 
-    def listen(event, seconds, **_):
-        seen.extend([event] * event.endswith("backend_compile_duration"))
+    def listen(event, seconds, fun_name=None, **_):
+        seen.extend([fun_name] * event.endswith("backend_compile_duration"))
 
     jax.monitoring.register_event_duration_secs_listener(listen)
     yield seen

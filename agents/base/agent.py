@@ -152,7 +152,7 @@ class Agent:
     @property
     def compilations(self) -> int:
         """How many compiled programs it has needed. XLA compiles each once in a process."""
-        return len(self._session.executor.programs)
+        return self._session.executor.compilations
 
     @property
     def batch_spec(self) -> dict[str, Field]:

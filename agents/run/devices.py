@@ -26,6 +26,8 @@ _WHOLE = {
 _NARROW = _WHOLE | {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
 # Above that, independent products run side by side, each on one thread.
 _MIDDLE = _WHOLE | {"xla_cpu_multi_thread_eigen": False}
+# These compile four times as fast, and run slowly.
+_HASTY = {"xla_cpu_use_fusion_emitters": False, "xla_backend_optimization_level": 0}
 
 
 def choose_loop(config: Config, source: Source) -> str:
@@ -95,11 +97,14 @@ def width_of(variables: Iterable[T.Variable]) -> float:
     return max(widths, default=0)
 
 
-def compiler_options(width: float, device: Any) -> dict[str, Any]:
-    """XLA's settings for an agent's functions. None of them changes what is computed."""
+def compiler_options(width: float, device: Any, *, rare: bool = False) -> dict[str, Any]:
+    """XLA's settings for an agent's functions. None of them changes what is computed.
+
+    A `rare` function runs a few times a second, and does little but copy.
+    """
     if device.platform != "cpu" or width >= LARGE:
         return {}
-    wanted = _NARROW if width <= NARROW else _MIDDLE
+    wanted = _MIDDLE if width > NARROW else _HASTY if rare else _NARROW
     return {name: value for name, value in wanted.items() if _supported(device, name, value)}
 
 

@@ -29,14 +29,14 @@ class Ensemble(Executor):
 
     def __init__(
         self,
-        compiler_options: Mapping[str, Any],
+        width: float,
         members: int,
         devices: Sequence[Any],
         *,
         size: int,
         threads: int,
     ) -> None:
-        super().__init__(compiler_options)
+        super().__init__(width, devices[0])
         self._members, self._devices, self._size = members, devices, size
         self._groups: list[Group] = [{} for _ in range(0, members, self._size)]
         self._paths: dict[T.Variable, str] = {}
@@ -85,11 +85,13 @@ class Ensemble(Executor):
         *,
         env_axes: Sequence[int | None] | None = None,
         early: bool = False,
+        rare: bool = False,
     ) -> Compiled:
         function = sg.function(*inputs, outputs=jax.tree.leaves(step.outputs), updates=step.updates)
         state = function.writes, function.reads
         writes, reads = ([self._paths[v] for v in variables] for variables in state)
         write_axes, read_axes = ([None if is_shared(v) else 0 for v in x] for x in state)
+        programs = self._rare if rare else self._programs
         axes, numbers = list(env_axes or [None] * len(inputs)), range(len(self._groups))
         vectorised = _mapped(function.pure, (write_axes, read_axes, axes), self._size)
 
@@ -104,7 +106,7 @@ class Ensemble(Executor):
                 )
                 for x, i in zip(inputs, axes, strict=True)
             ]
-            return self.programs.jit(vectorised, *arguments(self._groups[0], blanks))
+            return programs.jit(vectorised, *arguments(self._groups[0], blanks))
 
         if early:
             program()

@@ -7,6 +7,7 @@ import numpy as np
 
 import symgraph as sg
 import symgraph.tensor as T
+from agents.run.devices import compiler_options
 
 Compiled = Callable[..., list[np.ndarray]]
 
@@ -16,22 +17,30 @@ class Executor:
 
     An executor of several keeps their values itself. The Variables then show one at a time.
 
+    Args:
+        width, device: Those of the agent, which decide XLA's settings.
+
     Attributes:
-        programs: Those that it has needed.
         alone: Whether it runs one member. Data may then decide how many rounds a call runs, and
             the cost of a call's many small arrays is not shared.
     """
 
     alone = True
 
-    def __init__(self, compiler_options: Mapping[str, Any]) -> None:
-        self.programs = sg.Programs(compiler_options=compiler_options)
+    def __init__(self, width: float, device: Any) -> None:
+        self._programs = sg.Programs(compiler_options=compiler_options(width, device))
+        self._rare = sg.Programs(compiler_options=compiler_options(width, device, rare=True))
+
+    @property
+    def compilations(self) -> int:
+        """How many programs it has needed."""
+        return len(self._programs) + len(self._rare)
 
     def function(
         self, inputs: Collection[T.Tensor], step: sg.Step, *, debug: bool = False
     ) -> sg.Function:
         """Compile a Step for the member that the Variables show."""
-        how: dict[str, Any] = {"debug": True} if debug else {"programs": self.programs}
+        how: dict[str, Any] = {"debug": True} if debug else {"programs": self._programs}
         return sg.function(*inputs, outputs=step.outputs, updates=step.updates, **how)
 
     def compile(
@@ -41,14 +50,18 @@ class Executor:
         *,
         env_axes: Sequence[int | None] | None = None,
         early: bool = False,
+        rare: bool = False,
     ) -> Compiled:
         """Compile a Step for all members. Its arguments are arrays, which it does not check.
 
         Each holds all members' envs along its `env_axes`; with None it is the same for all. The
         members' outputs come flat, and joined along their first axis. With `early`, XLA starts
-        now, on another thread, and not at the first call.
+        now, on another thread, and not at the first call. For `rare`, see `compiler_options`.
         """
-        function = self.function(inputs, step)
+        programs = self._rare if rare else self._programs
+        function = sg.function(
+            *inputs, outputs=step.outputs, updates=step.updates, programs=programs
+        )
         if early:
             function.prepare()
         return function.unchecked

@@ -31,7 +31,7 @@ class Calls(NamedTuple):
 
 
 def compile_calls(session: Session, program: Program, *, whole_rounds: bool, fresh: bool) -> Calls:
-    """XLA compiles `learn` while the first round is collected."""
+    """XLA compiles each while the next is traced, and `learn` while a round is collected."""
     executor, fields = session.executor, program.reuse.fields if fresh else program.fields
     tick, restarting = T.Placeholder((2,), "uint32"), T.Placeholder((), bool)
     row = program.spec.fields.placeholders(program.routine.n_envs)
@@ -67,7 +67,9 @@ def compile_calls(session: Session, program: Program, *, whole_rounds: bool, fre
     pack = Pack(learn if executor.alone else sg.Step(), apart=act.updates | copy.gather.updates)
     begin = program.routine.restart().when(restarting).then(pack.gather).then(copy.gather)
     end = pack.scatter.then(sg.Step.then(*program.report()))
+    end = sg.Step([x[None] for x in end.outputs[1]], end.updates)
     inputs, overlap = [tick, *obs.values(), *memory.values()], None
+    env_axes = [None] + [0] * (len(inputs) - 1)
     if splits:
         in_two = executor.compile([early, made, *feed.inputs], pack.apply(learn), early=True)
         overlap = Overlap(in_two, feed.inputs, session.devices[0])
@@ -79,7 +81,7 @@ def compile_calls(session: Session, program: Program, *, whole_rounds: bool, fre
         feed,
         call,
         overlap,
-        executor.compile([restarting], sg.Step(updates=begin.updates)),
-        executor.compile(inputs, copy.apply(act), env_axes=[None] + [0] * (len(inputs) - 1)),
-        executor.compile([], sg.Step([x[None] for x in end.outputs[1]], end.updates), early=True),
+        executor.compile([restarting], sg.Step(updates=begin.updates), early=True, rare=True),
+        executor.compile(inputs, copy.apply(act), env_axes=env_axes, early=True),
+        executor.compile([], end, early=True, rare=True),
     )

@@ -20,14 +20,15 @@ class Overlap:
     Args:
         learn: `Program.round_in_two`, which takes `early`, `made`, and then the rollout.
         rollout: Its Placeholders for that, which an early call does not read.
-        device: That of the agent.
+        device: That of the agent, which must be the default one.
     """
 
     def __init__(self, learn: Compiled, rollout: list[T.Tensor], device: Any) -> None:
         self._learn, self._pool = learn, futures.ThreadPoolExecutor(1)
-        self._late, self._none = jax.device_put((np.False_, np.int32(-1)), device)
+        self._device = device
+        self._late, self._none = jax.device_put((np.False_, np.int32(-1)))
         blanks = [np.zeros(x.shape, x.dtype) for x in rollout]
-        self._early = jax.device_put([np.True_, self._none, *blanks], device)
+        self._early = jax.device_put([np.True_, self._none, *blanks])
         self._running: futures.Future[list[np.ndarray]] | None = None
         self._slow, self._since = False, 0.0
 
@@ -57,5 +58,6 @@ class Overlap:
         self._running = None
 
     def _early_call(self, begun: Event) -> list[np.ndarray]:
-        begun.set()
-        return self._learn(*self._early)
+        with jax.default_device(self._device):  # under other settings JAX would compile again
+            begun.set()
+            return self._learn(*self._early)

@@ -83,7 +83,7 @@ class Seat:
         """The actions for the envs."""
         if self._tick == len(self._ticks):
             tick = np.array([self._tick, 0], "uint32")
-            self._ticks.append(jax.device_put(tick, self.session.devices[0]))
+            self._ticks.append(jax.device_put(tick))  # naming the device would compile anew
         memory = self._memory
         chosen = self._functions.act(self._ticks[self._tick], *obs, *memory.values())
         if memory:

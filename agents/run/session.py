@@ -81,7 +81,7 @@ class Session:
         if suited != self.devices:
             self.devices = suited
             self._declare(source, declare)
-        self.executor = Executor(devices.compiler_options(self.width, self.devices[0]))
+        self.executor = Executor(self.width, self.devices[0])
         self.set_total(config.total_steps)
 
     @property
@@ -213,8 +213,8 @@ class Session:
         what = f"The replay of {sharing} members (buffer_size)"
         check_room((sharing + 1) * self.replay_bytes, what, self.devices[0])
         size, threads = devices.divide(count, self.devices, self.loop_name, self.width)
-        self.members, options = members, self.executor.programs.compiler_options
-        self.executor = Ensemble(options, count, self.devices, size=size, threads=threads)
+        self.members = members
+        self.executor = Ensemble(self.width, count, self.devices, size=size, threads=threads)
         self._complete()
 
     @contextlib.contextmanager
@@ -257,7 +257,7 @@ class Session:
             (self.state, self.spec, self._learner, self.env_params, own), memo
         )
         twin.members, twin.loop, twin.overlap = [own], None, None
-        twin.executor = Executor(self.executor.programs.compiler_options)
+        twin.executor = Executor(self.width, self.devices[0])
         values = {path: v.array for path, v in twin.state.saved.items()}
         twin._derive()
         twin.become(own)

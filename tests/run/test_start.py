@@ -7,7 +7,7 @@ import pytest
 import agents
 import symgraph as sg
 from agents.run import devices
-from helpers import fit, same, small, weights
+from helpers import fit, population, same, small, weights
 from symgraph import nn
 from worlds import LOOPS, screen
 
@@ -30,6 +30,16 @@ def test_another_seed_other_floats_and_a_loaded_agent_compile_nothing(
     use(agents.load(tmp_path / "saved"))
     assert len(xla_compilations) == before
     assert same(kept, weights(first)) and not same(kept, weights(second))
+
+
+@pytest.mark.parametrize("make", [small, population])
+def test_no_program_is_compiled_twice_though_other_threads_call_it(
+    make, xla_compilations, monkeypatch
+):
+    monkeypatch.setattr("agents.run.overlap._SLOW", -1)
+    agent = make("DQN", loop="host", net_arch=(512,))
+    fit(agent, 32)
+    assert xla_compilations.count("jit(program)") == agent.compilations
 
 
 @pytest.mark.parametrize("loop", LOOPS)
