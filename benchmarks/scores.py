@@ -21,8 +21,10 @@ from agents.options.presets import find_preset
 
 SEEDS, TUNING_SEEDS = range(100, 105), range(6)
 # A miss on SEEDS led to these presets, so those seeds no longer count as unseen for them.
-OTHER_SEEDS = dict.fromkeys(["TRPO:Pendulum-v1", "PPO:MountainCarContinuous-v0"], range(105, 110))
-# Five seeds of a million updates each would take two cores some ten hours.
+OTHER_SEEDS = dict.fromkeys(
+    ["TRPO:Pendulum-v1", "PPO:Pendulum-v1", "PPO:MountainCarContinuous-v0"], range(105, 110)
+)
+# Five seeds of a million updates each would take a core ten hours or more.
 FEWER_STEPS = dict.fromkeys(["TD3:Hopper-v5", "SAC:Hopper-v5"], 50_000)
 CLASSIC = "PPO", "A2C", "TRPO", "DQN", "DDPG", "TD3", "SAC"
 # RL Baselines3 Zoo's benchmark.md (commit 22e3ff2): a run's score, and its thousands of steps.
