@@ -91,7 +91,6 @@ class Ensemble(Executor):
         state = function.writes, function.reads
         writes, reads = ([self._paths[v] for v in variables] for variables in state)
         write_axes, read_axes = ([None if is_shared(v) else 0 for v in x] for x in state)
-        programs = self._rare if rare else self._programs
         axes, numbers = list(env_axes or [None] * len(inputs)), range(len(self._groups))
         vectorised = _mapped(function.pure, (write_axes, read_axes, axes), self._size)
 
@@ -106,7 +105,7 @@ class Ensemble(Executor):
                 )
                 for x, i in zip(inputs, axes, strict=True)
             ]
-            return programs.jit(vectorised, *arguments(self._groups[0], blanks))
+            return self.programs(rare=rare).jit(vectorised, *arguments(self._groups[0], blanks))
 
         if early:
             program()

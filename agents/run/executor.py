@@ -36,6 +36,10 @@ class Executor:
         """How many programs it has needed."""
         return len(self._programs) + len(self._rare)
 
+    def programs(self, *, rare: bool) -> sg.Programs:
+        """What compiles its Steps. For `rare`, see `compiler_options`."""
+        return self._rare if rare else self._programs
+
     def function(
         self, inputs: Collection[T.Tensor], step: sg.Step, *, debug: bool = False
     ) -> sg.Function:
@@ -56,11 +60,10 @@ class Executor:
 
         Each holds all members' envs along its `env_axes`; with None it is the same for all. The
         members' outputs come flat, and joined along their first axis. With `early`, XLA starts
-        now, on another thread, and not at the first call. For `rare`, see `compiler_options`.
+        now, on another thread, and not at the first call. For `rare`, see `programs`.
         """
-        programs = self._rare if rare else self._programs
         function = sg.function(
-            *inputs, outputs=step.outputs, updates=step.updates, programs=programs
+            *inputs, outputs=step.outputs, updates=step.updates, programs=self.programs(rare=rare)
         )
         if early:
             function.prepare()
