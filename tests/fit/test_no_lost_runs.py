@@ -1,6 +1,7 @@
 """Whatever ends a run, it can go on: for a lone agent, a Population and a Team alike."""
 
 import dataclasses
+import gc
 import inspect
 import json
 import os
@@ -204,6 +205,8 @@ def test_ctrl_c_at_any_moment_leaves_the_weights(call, tmp_path, request):
     work()
     old = signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(signal.SIGINT))
     request.addfinalizer(lambda: signal.signal(signal.SIGALRM, old))
+    gc.disable()  # Python drops what is raised in the collector's callbacks, such as Hypothesis's
+    request.addfinalizer(gc.enable)
     rng = random.Random(0)
     for _ in range(100):
         with pytest.raises(KeyboardInterrupt):
