@@ -5,6 +5,7 @@ import sys
 from agents import envs, parts
 from agents.base.actor_critic import ActorCriticAgent
 from agents.base.agent import Agent
+from agents.base.greedy import GreedyAgent
 from agents.base.loading import load
 from agents.base.off_policy import OffPolicyAgent
 from agents.base.on_policy import OnPolicyAgent
@@ -37,9 +38,18 @@ from agents.algorithms.ppo import PPO
 from agents.algorithms.avec_ppo import AVECPPO
 from agents.algorithms.trpo import TRPO
 from agents.algorithms.dqn import DQN
+from agents.algorithms.qrdqn import QRDQN
+from agents.algorithms.iqn import IQN
+from agents.algorithms.rainbow import Rainbow
+from agents.algorithms.pqn import PQN
 from agents.algorithms.ddpg import DDPG
 from agents.algorithms.td3 import TD3
 from agents.algorithms.sac import SAC
+from agents.algorithms.tqc import TQC
+from agents.algorithms.crossq import CrossQ
+from agents.algorithms.td3bc import TD3BC
+from agents.algorithms.iql import IQL
+from agents.algorithms.cql import CQL
 from agents.algorithms.dads import DADS
 from agents.algorithms.adversarial_imitation import AdversarialImitation
 from agents.experiments.comparison import Comparison, compare
@@ -50,7 +60,9 @@ from agents.experiments.tuning import tune
 # isort: on
 
 _ON_POLICY = REINFORCE, A2C, MomentA2C, PPO, AVECPPO, TRPO
-_SHIPPED = (*_ON_POLICY, DQN, DDPG, TD3, SAC, DADS, AdversarialImitation)
+_OF_VALUES = DQN, QRDQN, IQN, Rainbow, PQN
+_OF_CRITICS = DDPG, TD3, SAC, TQC, CrossQ, TD3BC, IQL, CQL, DADS
+_SHIPPED = (*_ON_POLICY, *_OF_VALUES, *_OF_CRITICS, AdversarialImitation)
 _catalogue.ship(*_SHIPPED)
 # `import agents.ppo` and `import agents.samplers` work, wherever those files lie.
 for _module in (learners, samplers, *(sys.modules[x.__module__] for x in _SHIPPED)):
@@ -60,13 +72,20 @@ for _module in (learners, samplers, *(sys.modules[x.__module__] for x in _SHIPPE
 __all__ = [
     "A2C",
     "AVECPPO",
+    "CQL",
     "DADS",
     "DDPG",
     "DQN",
+    "IQL",
+    "IQN",
     "PPO",
+    "PQN",
+    "QRDQN",
     "REINFORCE",
     "SAC",
     "TD3",
+    "TD3BC",
+    "TQC",
     "TRPO",
     "Actor",
     "ActorCriticAgent",
@@ -75,6 +94,7 @@ __all__ = [
     "CheckpointError",
     "Comparison",
     "Critic",
+    "CrossQ",
     "Dataset",
     "Declaration",
     "DivergenceError",
@@ -82,6 +102,7 @@ __all__ = [
     "EnvError",
     "Evaluation",
     "Float",
+    "GreedyAgent",
     "History",
     "JaxEnv",
     "MomentA2C",
@@ -90,6 +111,7 @@ __all__ = [
     "PolicyConfig",
     "Population",
     "QActorAgent",
+    "Rainbow",
     "Sampler",
     "Team",
     "TensorBoard",

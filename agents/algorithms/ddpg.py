@@ -60,7 +60,8 @@ class DDPG(QActorAgent):
         g["next_q_target"] = g.next(self.q_of(g, "min_q_target", g["target_action"]))
         self.fit_critics(g, g["next_q_target"])
 
-        g["policy_loss"] = -g.mean(self.q_of(g, "q", mean))
+        g.offer("policy_q", value := self.q_of(g, "q", mean))
+        g["policy_loss"] = -g.mean(value)
         g.minimize(g["policy_loss"], name="actor", frozen=g["q"], every=self.config.policy_delay)
         g.watch("policy_loss")
         g["cloning_loss"] = g.mean((actions.unit(mean) - actions.unit(g["encoded_action"])) ** 2)

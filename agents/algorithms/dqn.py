@@ -5,26 +5,21 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 import symgraph.tensor as T
-from agents import Declaration, Float, OffPolicyAgent, option, parts
+from agents import Declaration, Float, GreedyAgent, OffPolicyAgent, option, parts
 from symgraph import nn
 
 
-class DQN(OffPolicyAgent):
+class DQN(OffPolicyAgent, GreedyAgent):
     """Fits Q(s, a) to r + γ (1 − d) max Q′(s′), and acts ε-greedily."""
 
     @dataclass(frozen=True, kw_only=True)
-    class Config(OffPolicyAgent.Config):
+    class Config(GreedyAgent.Config, OffPolicyAgent.Config):
         learning_rate: Float = 1e-4
         batch_size: int = 32
         train_freq: int = 4
         tau: Float = 1.0
         target_update_interval: int = option(
             10_000, "Env steps between target updates.", low=1, high=2**29
-        )
-        exploration_initial_eps: Float = option(1.0, "ε at the start.", low=0, high=1)
-        exploration_final_eps: Float = option(0.05, "ε at the end of its decay.", low=0, high=1)
-        exploration_fraction: Float = option(
-            0.1, "The share of the run in which ε decays.", low=0, high=1
         )
         max_grad_norm: Float | None = option(
             10.0, "The limit of the gradient's global norm.", low=0
@@ -44,44 +39,31 @@ class DQN(OffPolicyAgent):
 
     def declare(self, g: Declaration) -> None:
         actions = parts.Enumeration(g.action_space)
-        critic = self.make_critic(g, outputs=actions.n)
+        g["q"] = self.action_values(g, actions.n)
+        g["q_target"] = g.target(g["q"])
+        g["next_q"] = g.next(self.act_on_values(g))
+        g["next_q_target"] = g.next(parts.masked(g["q_target"], actions.legal(g.mask)))
+        self.fit_values(g, actions.index(g["action"]))
+        for name in ("q_loss", "q_taken", "epsilon"):
+            if name in g:
+                g.watch(name)
+
+    def action_values(self, g: Declaration, n: int) -> T.Tensor:
+        """Make the network, name its `features`, and return the values of the `n` actions."""
+        critic = self.make_critic(g, outputs=n)
         g["features"], q = critic.features, critic.q_values
         if self.config.dueling:
             g["value"] = self.make_critic(g, name="value").q_values
-            q = g["value"][:, None] + q - q.mean(-1, keepdims=True)
-        g["q"], g["q_target"] = q, g.target(q)
-        legal = actions.legal(g.mask)
-        options = parts.masked(q, legal)
+            return g["value"][:, None] + q - q.mean(-1, keepdims=True)
+        return q
 
-        first, last = g.option("exploration_initial_eps"), g.option("exploration_final_eps")
-        fraction = g.option("exploration_fraction")
-        g["epsilon"] = T.where(
-            g.progress >= fraction,
-            last,
-            first + (last - first) * g.progress / T.maximum(fraction, 1e-30),
-        )
-        explore = parts.epsilon_greedy(options, T.where(g.warming_up, 1, g["epsilon"]))
-        g.act(explore=actions.action(explore), exploit=actions.action(options.argmax(-1)))
-
-        taken = actions.index(g["action"])
-        g["q_taken"] = _at(q, taken)
-        g["next_q"], g["next_q_target"] = (
-            g.next(options),
-            g.next(parts.masked(g["q_target"], legal)),
-        )
+    def fit_values(self, g: Declaration, taken: T.Tensor) -> None:
+        """Name `next_value`, `td_target`, `td_error` and `q_loss`, and minimise that."""
         if self.config.double:
-            g["next_value"] = _at(g["next_q_target"], g["next_q"].argmax(-1))
+            g["next_value"] = parts.pick(g["next_q_target"], g["next_q"].argmax(-1))
         else:
             g["next_value"] = g["next_q_target"].max(-1)
         g["td_target"] = self.td_target(g, g["next_value"])
         g["td_error"] = error = g.fixed(g["td_target"]) - g["q_taken"]
         g["q_loss"] = g.mean(nn.losses.huber(error, 0) if self.config.loss == "huber" else error**2)
-
         g.minimize(g["q_loss"])
-        for name in ("q_loss", "q_taken", "epsilon"):
-            g.watch(name)
-        g["cloning_loss"] = g.mean(nn.losses.sparse_softmax_crossentropy_logits(taken, options))
-
-
-def _at(q: T.Tensor, index: T.Tensor) -> T.Tensor:
-    return T.where(T.one_hot(index, q.shape[1], dtype=bool), q, 0).sum(-1)

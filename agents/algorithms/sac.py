@@ -1,10 +1,11 @@
 """SAC: the soft actor-critic, with a learned temperature (Haarnoja et al. 2018)."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal
 
 import symgraph.tensor as T
-from agents import Declaration, Float, PolicyConfig, QActorAgent, option, parts
+from agents import Declaration, Float, PolicyConfig, QActorAgent, learners, option, parts
 
 _LEARNED = {"ent_coef": "auto"}
 
@@ -29,8 +30,17 @@ class SAC(QActorAgent):
         temperature_learning_rate: Float | None = option(
             None, "By default learning_rate.", low=0, only_with=_LEARNED
         )
+        policy_delay: int = option(1, "Updates between the actor's and α's.", low=1, high=2**20)
+        target_update_interval: int = option(1, "Updates between the targets'.", low=1, high=2**20)
+        n_target_critics: int | None = option(
+            None, "A target is the lowest of this many random critics; by default all.", low=1
+        )
+        actor_value: Literal["auto", "min", "mean"] = option(
+            "auto", "Of the critics, what the actor climbs; auto is their mean in DroQ and REDQ."
+        )
 
     config: Config
+    optimizer_settings: ClassVar[Mapping[str, Any]] = {}  # Adam's, for the actor
 
     def declare(self, g: Declaration) -> None:
         super().declare(g)
@@ -41,9 +51,11 @@ class SAC(QActorAgent):
         anything = actions.uniform(T.shape(g["features"])[0], g.mask)
         explore = T.where(g.warming_up, anything, actions.encode(self.explore(g, actor)))
         g.act(explore=actions.decode(explore), exploit=policy.mode())
-        g["cloning_loss"] = -g.mean(policy.log_prob(g["action"]))
+        g.offer("action_log_prob", taken := policy.log_prob(g["action"]))
+        g["cloning_loss"] = -g.mean(taken)
 
         action, g["log_prob"] = policy.relaxed()
+        g.offer("policy_action", action)
         g["entropy"] = -g["log_prob"]
         g["alpha"] = T.copy(g.option("ent_coef")) if self._held else self._temperature(g)
 
@@ -52,10 +64,33 @@ class SAC(QActorAgent):
         g["next_q_target"] = g.next(self.q_of(g, "min_q_target", later))
         self.fit_critics(g, g["next_q_target"] - g["alpha"] * g.next(later_log_prob))
 
-        g["policy_loss"] = -g.mean(self.q_of(g, "min_q", action) + g["alpha"] * g["entropy"])
-        g.minimize(g["policy_loss"], name="actor", frozen=g["min_q"])
+        g.offer("policy_q", value := self._climbed(g, action))
+        g["policy_loss"] = -g.mean(value + g["alpha"] * g["entropy"])
+        how = {"every": self._delay, "optimizer": g.optimizer(**self.optimizer_settings)}
+        g.minimize(g["policy_loss"], name="actor", frozen=g["min_q"], **how)
         for name in ("policy_loss", "entropy", "alpha"):
             g.watch(name)
+        if (count := self.config.inherited("n_target_critics")) is not None:
+            targets = T.stack([self.critic_target(g, g[name]) for name in self.critic_nodes])
+            g.replace("min_q_target", parts.lowest_of_some(targets, count))
+
+    def make_learner(self, g: Declaration) -> learners.Learner:
+        learner, every = super().make_learner(g), self.config.inherited("target_update_interval")
+        if every != self.config.target_update_interval:  # a subclass's own, which counts env steps
+            return learner
+        paced = every if max(every, self._delay) > 1 else None  # targets wait for no delayed actor
+        return replace(learner, target_update_interval=None, target_every=paced)  # type: ignore[type-var]
+
+    @property
+    def _delay(self) -> int:
+        return self.config.inherited("policy_delay")
+
+    def _climbed(self, g: Declaration, action: T.Tensor) -> T.Tensor:
+        how, names = self.config.inherited("actor_value"), self.critic_nodes
+        drawn = [self.config.inherited(x) for x in ("dropout_rate", "n_target_critics")]
+        if how == "min" or (how == "auto" and drawn == [None, None]):
+            return self.q_of(g, "min_q", action)
+        return T.stack([self.q_of(g, name, action) for name in names]).mean(0)
 
     @property
     def _held(self) -> bool:
@@ -67,5 +102,5 @@ class SAC(QActorAgent):
             target = 0.5 * actions.log_choices(g.mask) - int(actions.continuous.sum())
         log_alpha = T.Variable(T.log(g.option("ent_coef_init")), "log_alpha")
         g["temperature_loss"] = log_alpha * T.stop_gradient(g.mean(g["entropy"] - target))
-        g.minimize(g["temperature_loss"], name="temperature")
+        g.minimize(g["temperature_loss"], name="temperature", every=self._delay)
         return g.fixed(T.exp(log_alpha))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import symgraph.tensor as T
@@ -19,16 +19,26 @@ from symgraph import nn
 class Networked(Agent):
     """What `declare` can call on any agent."""
 
+    _regularised: tuple[str, ...] = ("actor", "critic")  # what gets layer norms and dropout
+
     def inputs(self, g: Declaration) -> Any:
         """What the networks see: `g["obs"]`, unless a subclass adds to it."""
         return g["obs"]
 
-    def make_actor(self, g: Declaration, *, stochastic: bool = True, **how: Any) -> Actor:
+    def make_actor(
+        self,
+        g: Declaration,
+        *,
+        stochastic: bool = True,
+        layers: Mapping[str, Any] | None = None,
+        **how: Any,
+    ) -> Actor:
         """The Actor that the options describe. `how` goes to its constructor.
 
         This names `features` and its heads: `logits`, `mean` and `log_std`, as far as it has them.
+        `layers` are fields of `parts.Network`, to hold over those from the options.
         """
-        config, (kind, network) = self.config, self._network(g, "actor", Actor, "actor")
+        config, (kind, network) = self.config, self._network(g, "actor", Actor, "actor", layers)
         if stochastic and config.distribution is not None:
             how |= {"family": config.distribution, "log_std_init": g.option("log_std_init")}
             how |= {"spread": "features"} if config.use_sde else {}
@@ -63,9 +73,13 @@ class Networked(Agent):
         *,
         outputs: int | None = None,
         name: str = "critic",
+        layers: Mapping[str, Any] | None = None,
     ) -> Critic:
-        """The Critic that the options describe: V, Q of `actions`, or a row of `outputs` values."""
-        kind, network = self._network(g, "critic", Critic, name)
+        """The Critic that the options describe: V, Q of `actions`, or a row of `outputs` values.
+
+        `layers` are as for `make_actor`.
+        """
+        kind, network = self._network(g, "critic", Critic, name, layers)
         space = None if actions is None else self.action_space
         return kind(self.inputs(g), actions, name, space=space, outputs=outputs, network=network)
 
@@ -83,7 +97,7 @@ class Networked(Agent):
         return actor.actions.sample(actor.noise(draws[:, 1:].reshape(rows, features, means)))
 
     def _network(
-        self, g: Declaration, role: str, base: Any, name: str
+        self, g: Declaration, role: str, base: Any, name: str, layers: Mapping[str, Any] | None
     ) -> tuple[Callable[..., Any], Network]:
         config, acts = self.config, role == "actor"
         given, widths = (
@@ -93,7 +107,7 @@ class Networked(Agent):
         if subclass and not issubclass(given, base):
             raise ValueError(f"{role}= takes a function or a subclass of {base.__name__}.")
         amend(g, own_networks=(*spec_of(g).own_networks, given is not None and not subclass))
-        cell = config.recurrent
+        cell, own = config.recurrent, {} if given and not subclass else self._layers(g, role)
         return given if subclass else base, Network(
             net_arch=config.net_arch if widths is None else widths,
             leaf_arch=config.leaf_arch,
@@ -101,7 +115,19 @@ class Networked(Agent):
             ortho_init=config.ortho_init,
             body=None if subclass else given,
             last=cell and functools.partial(_recur, g, name, cell, config.recurrent_size),
+            **own | dict(layers or {}),
         )
+
+    def _layers(self, g: Declaration, role: str) -> dict[str, Any]:
+        """What the options say of a default network's layers."""
+        config, regularised = self.config, role in self._regularised
+        found = {"kind": config.inherited("network"), "cnn": config.inherited("cnn")}
+        if regularised and found["kind"] == "mlp":  # SimBa has layer norms of its own
+            found["layer_norm"] = config.inherited("layer_norm")
+        if regularised and config.inherited("dropout_rate") is not None:
+            found["dropout_rate"] = g.option("dropout_rate")
+        amend(g, asked=spec_of(g).asked | {"network", *found})
+        return found
 
 
 def _recur(g: Declaration, name: str, kind: str, units: int, x: T.Tensor) -> T.Tensor:

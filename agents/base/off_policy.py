@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any, ClassVar, TypeAlias
 
+import symgraph as sg
 import symgraph.tensor as T
 from agents import parts
 from agents.base.agent import session_of
@@ -19,6 +20,7 @@ from agents.run import recorded
 _OPTIONS = {
     samplers.Prioritized: ["prioritized"],
     samplers.NStep: ["td_lambda", "n_steps"],
+    samplers.Sequences: ["sequence_length", "burn_in"],
     samplers.Hindsight: ["hindsight"],
 }
 
@@ -38,20 +40,24 @@ class OffPolicyAgent(Networked):
         "n_steps": [1, 3, 5],
     }
 
-    def td_target(self, g: Declaration, next_value: T.Tensor) -> T.Tensor:
+    def td_target(self, g: Declaration, next_value: T.Tensor, *, paid: bool = True) -> T.Tensor:
         """r + γ (1 − d) `next_value`, or the n-step or λ-return that the options ask for.
 
-        `next_value` is `(batch,)`, or `(batch, n)` for n targets to a row.
+        `next_value` is `(batch,)`, or `(batch, n)` for n targets to a row. Unless `paid`, the
+        rewards count as 0, which leaves the discounted part that is bootstrapped.
         """
         reward, terminated, truncated = (
             g[name][:, None] if next_value.ndim == 2 else g[name]
             for name in ("reward", "terminated", "truncated")
         )
         gamma, trace = g.option("gamma"), g.option("td_lambda")
+        reward = reward if paid else T.zeros(T.shape(terminated))
         if self.config.window == 1:
             return g.fixed(parts.td_target(reward, next_value, terminated, gamma))
         rows, trace = (reward, next_value, terminated, truncated), 1.0 if trace is None else trace
-        return g.fixed(g.over_time(parts.lambda_returns, *rows, gamma=gamma, trace=trace))
+        horizon = self.config.window if self.config.inherited("recurrent") else None
+        how = {"gamma": gamma, "trace": trace, "horizon": horizon}
+        return g.fixed(g.over_time(parts.lambda_returns, *rows, **how))
 
     def make_sampler(self, g: Declaration) -> samplers.Sampler:
         """The sampler that the options describe. A subclass may wrap it, or give another."""
@@ -60,7 +66,10 @@ class OffPolicyAgent(Networked):
         if config.prioritized:
             settings = {x: g.option(f"prioritized_{x}") for x in ("alpha", "beta", "eps")}
             sampler = samplers.Prioritized(sampler, **settings)
-        if config.window > 1:
+        if config.inherited("recurrent"):
+            steps = {"burn_in": config.burn_in, "ahead": config.window - 1}
+            sampler = samplers.Sequences(sampler, config.sequence_length, **steps)
+        elif config.window > 1:
             sampler = samplers.NStep(sampler, config.window)
         if config.sampler is not None and not isinstance(
             sampler := config.sampler(sampler), samplers.Sampler
@@ -78,6 +87,8 @@ class OffPolicyAgent(Networked):
         for kind, names in _OPTIONS.items():
             used = any(isinstance(x, kind) for x in chain(sampler))
             refuse_unless(config, used, f"a {kind.__name__} among its samplers", *names)
+        remembers = any(map(sg.trained_by, spec.body.remembered.values()))
+        refuse_unless(config, remembers, "networks that call self.network", "recurrent")
         return learners.Replayed(
             sampler=sampler,
             buffer_size=config.buffer_size,

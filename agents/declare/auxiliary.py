@@ -7,7 +7,7 @@ import symgraph.tensor as T
 from agents import parts
 from agents.declare.declaration import Declaration, collect_updates, spec_of
 from agents.options.config import Config
-from agents.options.option import changed
+from agents.options.option import changed, describe, redefines
 from agents.parts.novelty import VisitCounts, distillation_error
 from agents.parts.spaces import Layout
 from symgraph import nn
@@ -28,6 +28,10 @@ def warn_of_idle_options(g: Declaration) -> None:
     """Only a warning, because a preset or a checkpoint may have brought them."""
     spec = spec_of(g)
     idle = set(spec.settings) - spec.asked - {"tau"}  # `update_target` reads that one
+    idle |= {x for x in ("network", "cnn", "layer_norm") if x not in spec.asked}
+    idle -= {x for x in idle if x in describe(Config) and redefines(type(spec.config), x)}
+    if spec.config.inherited("network") == "simba" and not spec.config.leaf_arch:
+        idle.add("activation")
     if spec.own_networks and all(spec.own_networks):
         idle |= {"net_arch", "leaf_arch", "activation"}
     else:

@@ -22,8 +22,10 @@ from agents.envs.source import Source
 from agents.options.config import Config
 from agents.parts.counters import Clock
 from agents.parts.fields import Fields, Kind, by_row
+from agents.parts.normalize import running_returns
 from agents.parts.schedules import Schedule
 from agents.parts.spaces import MASK, leaves_of
+from agents.parts.state import Lifetime, Owned
 from agents.parts.storage import check_room, row_bytes
 from symgraph.nn import optimizers
 
@@ -56,6 +58,7 @@ class Declaration:
         progress: The share of `total_steps` that has passed.
         warming_up: True while `fit` collects the first `learning_starts` steps.
         deterministic: False in updates, and true elsewhere. Dropout and BatchNormalization obey it.
+        offline: Whether the agent learns from a Dataset. This one is a plain bool.
         weight: Each row's weight in `mean`: its importance weight, or 0 if it only pads the batch.
     """
 
@@ -83,7 +86,7 @@ class Declaration:
         self.action_space = spec.source.action_space
         self.steps, self.progress = spec.clock.steps, spec.clock.progress
         self.warming_up, self.deterministic = spec.warming_up, spec.deterministic
-        self.weight = spec.fields.weight
+        self.weight, self.offline = spec.fields.weight, spec.source.recording is not None
         self._spec, self._editing, self._over = spec, editing, False
         self._scope = sg.current_graph().scope_name
         self._registered: set[T.Variable] = set()
@@ -96,7 +99,7 @@ class Declaration:
         return self._body.tensor(name)
 
     def __setitem__(self, name: str, value: Any) -> None:
-        if name in self:
+        if name in self and name not in self._spec.offered:
             raise ValueError(f"{name!r} is taken. To change what it stands for, use g.replace.")
         for x in leaves_of(value):
             if not isinstance(x, T.Tensor) or (x.ndim and x.shape[0] is not None):
@@ -106,6 +109,16 @@ class Declaration:
             if x.op is not None and not any(x is y for y in leaves_of(self._body.named)):
                 x.name = name
         self._change(named={**self._body.named, name: value})
+        amend(self, offered=self._spec.offered - {name})
+
+    def offer(self, name: str, value: Any) -> None:
+        """Name a tensor, unless the name is taken; and let `g[name] = ...` take it later.
+
+        An algorithm gains names this way once programs exist that may use them.
+        """
+        if name not in self:
+            self[name] = value
+            amend(self, offered=self._spec.offered | {name})
 
     def __contains__(self, name: object) -> bool:
         return name in self._body.named
@@ -140,6 +153,29 @@ class Declaration:
         """`x.clone(mapping)`, made after all edits so that they reach the copy too."""
         markers.check_copy(x, mapping, self._spec.fields.later(self._body.remembered))
         return markers.COPY(x, *markers.paired(mapping))
+
+    def for_each(self, x: T.Tensor, key: T.Tensor, values: T.Tensor) -> T.Tensor:
+        """`x` with each of `(batch, n, ...)` values in the place of `key`, as `(batch, n, ...)`.
+
+        It is one pass over n times the rows. What does not depend on `key` is computed once.
+        """
+        if values.shape[:1] + values.shape[2:] != key.shape or key not in sg.ancestors(x):
+            raise ValueError(
+                f"for_each needs a key that x reads, and n values for each of its rows; got "
+                f"{key.name} {key.shape} and {values.shape}."
+            )
+        return markers.EACH(x, key, values)
+
+    def with_next(self, x: T.Tensor, mapping: Mapping[T.Tensor, Any]) -> tuple[T.Tensor, T.Tensor]:
+        """`x` and `g.next(x)`, from one pass over both, so that they share a batch's statistics.
+
+        `mapping` has the next step's values of further tensors with rows, such as an action, and
+        values for scalars, which hold for both. Calls with the same tensors in it share the pass.
+        """
+        now, later = leaves_of(self["obs"]), leaves_of(self["next_obs"])
+        given = {key: y if isinstance(y, T.Tensor) else T.array(y) for key, y in mapping.items()}
+        pairs = markers.paired(dict(zip(now, later, strict=True)) | given)
+        return markers.FIRST_HALF(x, *pairs), markers.SECOND_HALF(x, *pairs)
 
     def on(self, x: T.Tensor, batch: Mapping[str, T.Tensor]) -> T.Tensor:
         """`x` on other raw transitions, whose fields are named as in `agent.batch_spec`."""
@@ -211,6 +247,20 @@ class Declaration:
         self._change("track", before=(*self._body.before, *updates.items()))
         amend(self, counts_steps=self._spec.counts_steps or once)
 
+    def episode_sum(self, name: str, x: T.Tensor, *, discount: Any = 1.0) -> T.Tensor:
+        """For `track`: the sum of `x` over each row's episode, up to and with that row.
+
+        The sum is multiplied by `discount` at each step, and goes on from round to round.
+        """
+        fields, n_envs = self._spec.fields, self._spec.config.n_envs
+        with sg.Scope("running", reuse=True):
+            running = Owned(0.0, name, (n_envs,), lifetime=Lifetime.EPISODE)
+        steps, ends = map(fields.by_time, (x, fields["terminated"] | fields["truncated"]))
+        start = T.resize(running, T.shape(steps)[1:])  # recorded rows are one lane, for any n_envs
+        last, sums = running_returns(steps, ends, start, discount)
+        self.track({running: T.resize(last, running.shape)}, once=True)
+        return by_row(sums, x)
+
     def act(self, *, explore: Any, exploit: Any) -> None:
         """Declare the action while learning, and the one for `deterministic=True`."""
         for action in (explore, exploit):
@@ -280,6 +330,20 @@ class Declaration:
         how = optimizer or self.optimizer(), settings, steps, every, once
         objectives = *self._body.objectives, Objective(name, loss, frozen, *how)
         self._change(f"minimize {name}", objectives=objectives)
+
+    def update_with(self, optimizer: str, updates: Mapping[T.Variable, T.Tensor]) -> None:
+        """Update Variables in each step of the named optimizer, from its minibatch.
+
+        This takes the place of what layers registered for them, such as a batch norm's averages,
+        which otherwise move in every update.
+        """
+        if optimizer not in (names := [x.name for x in self._body.objectives]):
+            raise ValueError(f"There is no optimizer {optimizer!r}. {sg.suggest(optimizer, names)}")
+        objectives = tuple(
+            x._replace(moving=(*x.moving, *updates.items())) if x.name == optimizer else x
+            for x in self._body.objectives
+        )
+        self._change(f"update_with {optimizer}", objectives=objectives)
 
     def stop_when(self, condition: T.Tensor) -> None:
         """Skip the minibatch on which `condition` holds, and the rest of the rollout's."""

@@ -26,6 +26,7 @@ class Objective(NamedTuple):
     steps: int
     every: int
     once: bool
+    moving: Updates = ()
 
 
 class Body(NamedTuple):
@@ -42,6 +43,7 @@ class Body(NamedTuple):
     moving: Updates = ()  # what layers registered, as batch norm does
     before: Updates = ()  # from each round's transitions, before learning from them
     after: Updates = ()  # and afterwards
+    target_memory: tuple[tuple[T.Tensor, T.Tensor], ...] = ()  # old and new, once copies are made
 
     def tensor(self, name: str) -> Any:
         """The named tensor, or an error that offers the nearest names."""
@@ -59,9 +61,10 @@ class Spec:
     Attributes:
         settings: The Variables that hold the float options.
         options: Each float option's current value; None for one that is no number.
-        asked: The float options that were read.
+        asked: The float options and those of networks that were read.
         own_networks: For each network that was made, whether it is the user's function.
         counts_steps: Whether something that is tracked must see each transition exactly once.
+        offered: The names that a subclass or an edit may take for tensors of its own.
         edits: The changes that edits made, by which checkpoints are matched.
     """
 
@@ -77,4 +80,5 @@ class Spec:
     asked: frozenset[str] = frozenset()
     own_networks: tuple[bool, ...] = ()
     counts_steps: bool = False
+    offered: frozenset[str] = frozenset()
     edits: tuple[str, ...] = ()

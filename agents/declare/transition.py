@@ -7,10 +7,10 @@ import symgraph as sg
 import symgraph.tensor as T
 from agents.declare import markers
 from agents.declare.declaration import Declaration, amend, spec_of
+from agents.options.option import changed
 from agents.parts.fields import MASK_FIELD
-from agents.parts.normalize import RunningMoments, running_returns
+from agents.parts.normalize import RunningMoments
 from agents.parts.spaces import MASK, Leaf, encode, encode_images
-from agents.parts.state import Lifetime, Owned
 
 
 def declare_transition(g: Declaration) -> None:
@@ -21,13 +21,17 @@ def declare_transition(g: Declaration) -> None:
     ends = fields["terminated"], fields["truncated"]
     with sg.Scope("normalize"):
         seen = [_seen(g, leaf, fields[leaf.name("obs")]) for leaf in fields.seen.leaves]
-        if config.normalize_obs and not spec_of(g).body.after:
+        if (
+            changed(config, ["normalize_obs"])
+            and config.normalize_obs
+            and not spec_of(g).body.after
+        ):
             raise ValueError(
                 f"normalize_obs standardises Boxes that are no images, and {g.observation_space} "
                 "has none."
             )
         if config.normalize_reward:
-            reward = _scaled(g, reward, ends[0] | ends[1])
+            reward = _scaled(g, reward)
     g["obs"] = fields.seen.unflatten([markers.FIELD(x) for x in seen])
     g["next_obs"] = jax.tree.map(markers.NEXT, g["obs"])
     indices = [
@@ -61,7 +65,7 @@ def _seen(g: Declaration, leaf: Leaf, raw: T.Tensor) -> T.Tensor:
     if leaf.is_box and leaf.is_image:
         return encode_images(leaf, frames)
     frames = [encode(leaf, x) for x in frames]
-    if config.normalize_obs and leaf.is_box:
+    if (config.normalize_obs or config.inherited("network") == "simba") and leaf.is_box:
         moments = RunningMoments(frames[-1].shape[1:], name=leaf.name("obs"))
         # Only after learning, so that an update sees the inputs that the policy acted on.
         body = spec_of(g).body
@@ -72,12 +76,7 @@ def _seen(g: Declaration, leaf: Leaf, raw: T.Tensor) -> T.Tensor:
     return T.stack(frames, 1) if frames[0].ndim == 1 else T.concatenate(frames, 1)
 
 
-def _scaled(g: Declaration, reward: T.Tensor, ended: T.Tensor) -> T.Tensor:
-    moments, spec = RunningMoments(name="returns"), spec_of(g)
-    with sg.Scope("running"):
-        running = Owned(0.0, "returns", (spec.config.n_envs,), lifetime=Lifetime.EPISODE)
-    rewards, ends = map(spec.fields.by_time, (reward, ended))
-    start = T.resize(running, T.shape(rewards)[1:])  # recorded rows are one lane, for any n_envs
-    last, returns = running_returns(rewards, ends, start, g.option("gamma"))
-    g.track({running: T.resize(last, running.shape), **moments.updates(returns.ravel())}, once=True)
+def _scaled(g: Declaration, reward: T.Tensor) -> T.Tensor:
+    moments = RunningMoments(name="returns")
+    g.track(moments.updates(g.episode_sum("returns", reward, discount=g.option("gamma"))))
     return moments.standardize(reward, centre=False)

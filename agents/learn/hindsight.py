@@ -7,7 +7,8 @@ import symgraph as sg
 import symgraph.tensor as T
 from agents.declare.declaration import Declaration, spec_of
 from agents.envs.goals import ACHIEVED, DESIRED
-from agents.learn.sampler import Sampler
+from agents.learn.sampler import ROW, Sampler
+from agents.learn.windows import sequences_in
 from agents.options.option import count
 from agents.parts import Replay
 from agents.parts.fields import Kind, frames_name, next_name
@@ -99,28 +100,29 @@ class Hindsight(Sampler):
         return rows[chosen], weights[chosen]
 
     def read(self, rows: T.Tensor) -> dict[str, T.Tensor]:
-        batch, place, lanes = super().read(rows), self._locate(rows[0]), rows.shape[1]
+        batch, lanes = super().read(rows), rows.shape[1]
+        place, sequences = self._locate(batch[ROW]), sequences_in(self)
         step = place.length - 1
         if self._strategy != "final":
-            earliest = place.step if self._strategy == "future" else 0
-            step = T.random.randint((lanes,), earliest, place.length)
+            # All steps of a window that lie in one episode get one goal: that of the drawn row,
+            # or in a later episode that of its first.
+            since = T.arange(len(step))[:, None] - (sequences.burn_in if sequences else 0)
+            first = T.clip(place.step - since, 0, step) if self._strategy == "future" else 0
+            ahead = T.random.uniform((1, lanes)) * (place.length - first)
+            step = T.minimum(first + ahead.astype("int32"), step)
         outcome = self.replay.read((place.first + step * place.stride) % self.replay.capacity)
         own = [batch[name] for name in self._desired]
-        goal = [
-            T.broadcast_to(outcome[name].astype(x.dtype)[None], x.shape)
-            for name, x in zip(self._achieved, own, strict=True)
-        ]
+        goal = [outcome[name].astype(x.dtype) for name, x in zip(self._achieved, own, strict=True)]
         changed, known = self._judged(batch, own, goal)
         for name, x in zip(self._desired, goal, strict=True):
             changed[name] = changed[next_name(name)] = x
             if (frames := batch.get(frames_name(name))) is not None:
                 # Frames from before the episode's start stay blank.
-                steps = place.step[None] + T.arange(len(frames))[:, None]
-                begun = steps[..., None] >= T.arange(frames.shape[2], 0, -1)[None, None]
+                begun = place.step[..., None] >= T.arange(frames.shape[2], 0, -1)[None, None]
                 changed[frames_name(name)] = _where(begun, x[:, :, None], frames)
         # Rounding up or down at random keeps the share exact for any batch size.
         share = T.arange(lanes) + T.random.uniform(()) < lanes * self._k / (self._k + 1)
-        swapped = (share & place.whole & known)[None]
+        swapped = share[None] & place.whole & known
         return batch | {name: _where(swapped, x, batch[name]) for name, x in changed.items()}
 
     def _judged(

@@ -89,6 +89,10 @@ class Learner:
         """The size of a buffer that each member would have to itself."""
         return 0
 
+    def _unrolls_targets(self) -> bool:
+        """Whether target copies run through time, on memories of their own."""
+        return False
+
     def _build(self, spec: Spec, body: Body, targets: Targets) -> Routine:
         """Make the optimizers, the buffers and the Steps."""
         raise NotImplementedError
@@ -102,6 +106,11 @@ def declare_for(learner: Learner, g: Declaration) -> None:
 def own_bytes(learner: Learner, spec: Spec) -> int:
     """The memory that it will ask for, for each member."""
     return learner._own_bytes(spec)
+
+
+def unrolls_targets(learner: Learner) -> bool:
+    """Whether its target copies have memories of their own."""
+    return learner._unrolls_targets()
 
 
 def routine_of(learner: Learner, spec: Spec, body: Body, targets: Targets) -> Routine:

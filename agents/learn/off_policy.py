@@ -11,9 +11,10 @@ from agents.declare.markers import Targets
 from agents.declare.spec import Body, Spec
 from agents.learn.hindsight import Hindsight
 from agents.learn.learner import Learner, Routine, check_counts
-from agents.learn.sampler import CUT, Sampler, build, chain, draw, step_of
+from agents.learn.sampler import CUT, ROW, Sampler, build, chain, draw, step_of
 from agents.learn.samplers import Uniform
 from agents.learn.update import Columns, Update
+from agents.learn.windows import Sequences, sequences_in
 from agents.options.option import changed
 from agents.parts import Replay
 from agents.parts.counters import every
@@ -32,7 +33,8 @@ class Replayed(Learner):
     """Stores transitions, and learns from what `sampler` draws. The numbers are as the options.
 
     Target copies move by `tau`, a number or a tensor, once in `target_update_interval` env steps.
-    With None they move after each update, unless it left out a network that acts or has a target.
+    With `target_every` they move after the first update, and then once in that many. With neither
+    they move after each update, unless it left out a network that acts or has a target.
     """
 
     sampler: Sampler
@@ -43,12 +45,15 @@ class Replayed(Learner):
     learning_starts: int | Literal["ready", "full"] = 100
     tau: Any = 0.005
     target_update_interval: int | None = None
+    target_every: int | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.sampler, Sampler):
             raise ValueError(f"sampler must give an agents.Sampler, not {self.sampler!r}.")
         check_counts(self, buffer_size=1, batch_size=1, train_freq=1, gradient_steps=-1)
-        check_counts(self, target_update_interval=1)
+        check_counts(self, target_update_interval=1, target_every=1)
+        if self.target_update_interval and self.target_every:
+            raise ValueError("Give target_update_interval or target_every, and not both.")
         if self.learning_starts not in ("ready", "full"):
             check_counts(self, learning_starts=0)
 
@@ -70,6 +75,9 @@ class Replayed(Learner):
     def _own_bytes(self, spec: Spec) -> int:
         return 0 if spec.source.recording else buffer_bytes(_stored(spec), self.buffer_size)
 
+    def _unrolls_targets(self) -> bool:
+        return sequences_in(self.sampler) is not None
+
     def _build(self, spec: Spec, body: Body, targets: Targets) -> Routine:
         also = [ERRORS, *map(Kind.INFO.field, self._info_keys())]
         update = Update(spec, body, targets, regular=True, also=also)
@@ -81,6 +89,34 @@ class Replayed(Learner):
 
 def _stored(spec: Spec) -> Batch:
     return spec.fields.only([*spec.fields.of(*TRANSITION), *spec.fields.frames()])
+
+
+def _learned_from(
+    update: Update, sample: Batch, weight: T.Tensor, sequences: Sequences | None
+) -> tuple[Columns, T.Tensor, Any]:
+    """The columns of the steps of a sample that are learned from, and each step's weight.
+
+    What is fixed is computed on those steps and the later ones. For sequences, the last result
+    says which of their `(length, count)` steps count.
+    """
+    size, memory, counted = len(weight), {}, None
+    batch = {name: x.reshape(len(x) * size, *x.shape[2:]) for name, x in sample.items()}
+    cut = batch.pop(CUT, None)
+    if sequences is not None:
+        assert cut is not None
+        start, length = sequences.burn_in * size, sequences.length
+        memory = update.memory_anew(batch, size, T.roll(cut, size))
+        memory = {key: x[start:] for key, x in memory.items()}
+        batch, cut = {name: x[start:] for name, x in batch.items()}, cut[start:]
+        cuts = cut.reshape(-1, size)[:length]
+        counted = cuts.cumsum(0) - cuts == 0
+        weight = (weight[None] * counted / counted.mean()).ravel()
+    truncated = batch["truncated"] if cut is None else batch["truncated"] | cut
+    columns = update.columns(batch | {"truncated": truncated}, size, memory) | memory
+    columns[update.fields["truncated"]] = batch["truncated"]
+    rows = len(weight)
+    first = {key: x[:rows] if key.shape[:1] == (None,) else x for key, x in columns.items()}
+    return first, weight, counted
 
 
 class _ReplayRoutine(Routine):
@@ -105,10 +141,15 @@ class _ReplayRoutine(Routine):
             self._added = {n: self._on_new_rows(n) for n in dict.fromkeys([self.n_envs, 1])}
             self._restart = self.replay.interrupt().then(step_of(how.sampler, "restart"))
         elapsed, sync = T.Placeholder((), "int32"), sg.Step()
-        if how.target_update_interval is None:
-            move = targets.move(tau)
-            step = step.then(move if update.waiting is None else move.when(~update.waiting))
-        elif targets.twins:
+        if how.target_update_interval is None and (how.target_every or 1) == 1:
+            move, waiting = targets.move(tau), None if how.target_every else update.waiting
+            step = step.then(move if waiting is None else move.when(~waiting))
+        elif how.target_every:
+            with sg.Scope("target", reuse=True):
+                tick = every(how.target_every, shared=True)
+            step = step.then(targets.move(tau).when(next(iter(tick.updates)) == 0))
+            step = step.then(sg.Step(updates=tick.updates))
+        elif how.target_update_interval and targets.twins:
             with sg.Scope("target", reuse=True):
                 tick = every(how.target_update_interval, elapsed, shared=True)
                 due = T.Placeholder((), "int32")
@@ -183,35 +224,34 @@ class _ReplayRoutine(Routine):
         update, sampler = self.update, self._sampler
         drawn, weights, stray = self._draw(size)
         self._drawn = drawn
-        sample = sampler.read(drawn[None])
-        if len(sample["reward"]) > 1 and not self._looks_ahead:
-            raise ValueError(
-                "The sampler reads several steps, and no target looks past the first. Set n_steps."
-            )
-        if len(sample["reward"]) > 1:
+        sample = {name: x for name, x in sampler.read(drawn[None]).items() if name != ROW}
+        sequences, steps = sequences_in(sampler), len(sample["reward"])
+        if sequences is None and steps > 1:
+            if not self._looks_ahead:
+                raise ValueError(
+                    "The sampler reads several steps, and no target looks past the first. Set "
+                    "n_steps."
+                )
             update.refuse_time("only the first step of each window is learned from")
         # Placeholders, because each Step that held a draw itself would draw anew.
         rows, weight = T.Placeholder((size,), "int32"), T.Placeholder((size,))
         held = {name: T.Placeholder(x.shape, x.dtype) for name, x in sample.items()}
-        batch = {name: x.reshape(len(x) * size, *x.shape[2:]) for name, x in held.items()}
-        # What is fixed is computed on whole windows, and their first rows are learned from.
-        truncated = batch["truncated"] | batch.pop(CUT) if CUT in batch else batch["truncated"]
-        columns = update.columns(batch | {"truncated": truncated}, size)
-        columns[update.fields["truncated"]] = batch["truncated"]
-        columns = {key: x[:size] if key.shape[:1] == (None,) else x for key, x in columns.items()}
+        columns, each, counted = _learned_from(update, held, weight, sequences)
         errors, strays = T.Placeholder((size,)), T.Placeholder((size,), bool)
         feedback = step_of(sampler, "feedback", rows, errors)
         if errors not in sg.ancestors(list(feedback.updates.values())):
-            step = self._on_columns(columns, size, weight).then(feedback)
+            step = self._on_columns(columns, size, each).then(feedback)
         elif ERRORS in update.named:
-            step = self._on_columns(columns, size, weight, update.named[ERRORS])
-            step = step.then(feedback, feed={errors: abs(step.outputs).reshape(size, -1).mean(1)})
+            step = self._on_columns(columns, size, each, update.named[ERRORS])
+            sizes = abs(step.outputs).reshape(len(each), -1).mean(1)
+            sizes = sequences.error(sizes.reshape(-1, size), counted) if sequences else sizes
+            step = step.then(feedback, feed={errors: sizes})
         else:
             raise ValueError(f'The sampler needs the sizes of g["{ERRORS}"], which is not named.')
         given = {rows: drawn, weight: weights} | {held[name]: x for name, x in sample.items()}
         self.tensors += (drawn, weights, sample, list(feedback.updates.items()))
-        counted = {} if self.strays is None else {self.strays: self.strays + strays.sum()}
-        return sg.Step(updates=step.updates | counted).clone(given | {strays: stray})
+        noted = {} if self.strays is None else {self.strays: self.strays + strays.sum()}
+        return sg.Step(updates=step.updates | noted).clone(given | {strays: stray})
 
     def _draw(self, size: int) -> tuple[T.Tensor, T.Tensor, T.Tensor]:
         """The sampler's rows and weights, with none whose frames are gone; and which are stray.

@@ -10,7 +10,8 @@ import symgraph.tensor as T
 from agents.declare import markers
 from agents.declare.spec import Spec, Updates
 from agents.learn.acting import Acting
-from agents.learn.learner import Learner, routine_of
+from agents.learn.learner import Learner, routine_of, unrolls_targets
+from agents.learn.recurrence import TargetMemory, learned
 from agents.learn.reuse import Reuse
 from agents.parts.fields import Batch
 from agents.parts.storage import check_room, row_bytes
@@ -33,9 +34,11 @@ class Program:
         data = [body.named[name] for name in ("obs", "action", "reward")]
         remembered = markers.expand(body.remembered, fields.later({}), self.targets.of, data)
         successors: dict[T.Tensor, T.Tensor] = {}
-        self.body = markers.expand(
-            body, fields.later(remembered), self.targets.of, data, successors
-        )
+        later = fields.later(remembered)
+        own = learned(fields, remembered) if unrolls_targets(learner) else {}
+        copies = TargetMemory(self.targets, own, later)
+        self.body = markers.expand(body, later, copies.of, data, successors)
+        self.body = self.body._replace(target_memory=tuple(copies.memory.items()))
         self.routine = routine_of(learner, spec, self.body, self.targets)
         self.update, self.fields = self.routine.update, self.routine.update.fields
         self.reuse = Reuse(

@@ -1,58 +1,103 @@
-"""Learning through time: memory that is computed again along each sequence of a batch."""
+"""Learning through time: memory that is computed again along each sequence of a batch.
+
+A memory is given here as a mapping from the tensor that holds its old value to its new one.
+"""
 
 from collections.abc import Mapping
 from typing import Any
 
 import symgraph as sg
 import symgraph.tensor as T
-from agents.declare.markers import FIELD
-from agents.learn.acting import restarted
+from agents.declare.markers import FIELD, Targets, rows_around
 from agents.parts.fields import Batch, Fields, by_row
 
+Memory = Mapping[T.Tensor, T.Tensor]
 
-def unrolled(fields: Fields, remembered: Mapping[str, T.Tensor], readers: Any) -> dict[Any, Any]:
-    """For each learned memory that `readers` read, its value at each row under today's weights.
 
-    Only the first row of a sequence keeps the stored value.
+def learned(fields: Fields, remembered: Batch) -> dict[T.Tensor, T.Tensor]:
+    """The memories whose steps have weights."""
+    return {fields[name]: x for name, x in remembered.items() if sg.trained_by(x)}
+
+
+class TargetMemory:
+    """Makes target copies that carry memories of their own, which start from the stored ones.
+
+    Args:
+        targets: Those of the weights.
+        memory: The learned memories.
+        later: What `g.next` replaces, to which it adds.
+
+    Attributes:
+        memory: Those that target copies read. Outside a sequence, each is the stored one.
     """
-    read = set(sg.ancestors(readers))
-    new = {name: x for name, x in remembered.items() if fields[name] in read}
-    new = {name: x for name, x in new.items() if sg.trained_by(x)}
+
+    def __init__(self, targets: Targets, memory: Memory, later: dict[T.Tensor, T.Tensor]) -> None:
+        self._targets, self._online, self._later = targets, memory, later
+        self._twins = {x: T.copy(x) for x in memory}
+        self.memory: dict[T.Tensor, T.Tensor] = {}
+
+    def of(self, x: T.Tensor) -> T.Tensor:
+        """`x`, computed from the twins of its weights and memories."""
+        for old, new in _needed(self._online, x).items():
+            if (twin := self._twins[old]) not in self.memory:
+                self.memory[twin] = self._later[twin] = self._copy(new)
+        return self._copy(x)
+
+    def _copy(self, x: T.Tensor) -> T.Tensor:
+        kept = {twin: twin for twin in self._twins.values()}
+        return self._targets.of(sg.clone(x, self._twins | kept, strict=False))
+
+
+def unrolled(
+    fields: Fields, memory: Memory, readers: Any, stored: T.Tensor | None = None
+) -> dict[T.Tensor, T.Tensor]:
+    """For each memory that `readers` read, its value at each row under today's weights.
+
+    The first row of a sequence keeps the stored value, and so do those where `stored` is true.
+    """
     # A loop each, because a loop's results all count as trained by every weight in it, and the
     # optimizers divide the weights by that.
-    return {fields[name]: _through_time(fields, _needed(fields, new, name))[name] for name in new}
+    return {
+        old: _through_time(fields, _needed(memory, old), stored)[old]
+        for old in _read(memory, readers)
+    }
 
 
-def _needed(fields: Fields, new: Batch, name: str) -> Batch:
-    """The memory `name`, and the others that its step reads, now or through earlier steps."""
-    found: Batch = {}
-    more: Batch = {name: new[name]}
-    while len(more) > len(found):
-        found, read = more, set(sg.ancestors(more))
-        more = {key: x for key, x in new.items() if key in found or fields[key] in read}
+def _read(memory: Memory, readers: Any) -> list[T.Tensor]:
+    return [x for x in sg.ancestors(readers, stop=memory.__contains__) if x in memory]
+
+
+def _needed(memory: Memory, readers: Any) -> Memory:
+    """The memories that `readers` read, now or through earlier steps."""
+    found: Memory = {}
+    while len(more := _read(memory, (readers, list(found.values())))) > len(found):
+        found = {old: memory[old] for old in more}
     return found
 
 
-def _through_time(fields: Fields, new: Batch) -> Batch:
-    old = {name: fields[name] for name in new}
-    # What does not depend on the memory is computed for all rows at once, outside the loop.
-    inside = set(old.values())
-    outside: dict[T.Tensor, T.Tensor] = {}
-    for node in sg.ancestors(new):
-        if not inside.isdisjoint(node.inputs):
-            inside.add(node)
-            outside |= {x: x for x in node.inputs if x not in inside and x.shape[:1] == (None,)}
-
-    def step(state: dict[str, T.Tensor], ended: T.Tensor, *rows: T.Tensor) -> Any:
-        given = {old[name]: x for name, x in state.items()} | dict(zip(outside, rows, strict=True))
-        return restarted(sg.clone(new, given), ended), state
-
+def _through_time(fields: Fields, memory: Memory, stored: T.Tensor | None) -> Memory:
+    olds, news, count = list(memory), list(memory.values()), len(memory)
     ended = fields["terminated"] | fields["truncated"]
-    first = {name: fields.by_time(x)[0] for name, x in old.items()}
-    states = T.scan(step, first, [fields.by_time(x) for x in (ended, *outside)])[1]
-    return {name: by_row(x, ended) for name, x in states.items()}
+    # What does not depend on the memory is computed for all rows at once, outside the loop.
+    inside, outside = rows_around(news, olds)
+    outside += [x for x in news if x not in inside]
+    resumed = [] if stored is None else [stored, *olds]
+
+    def step(state: list[T.Tensor], ended: T.Tensor, *rows: T.Tensor) -> Any:
+        if resumed:
+            state = [_where(rows[0], *x) for x in zip(rows[1 : 1 + count], state, strict=True)]
+        given = dict(zip((*olds, *outside), (*state, *rows[len(resumed) :]), strict=True))
+        return [_where(ended, T.zeros((), x.dtype), x) for x in sg.clone(news, given)], state
+
+    first = [fields.by_time(x)[0] for x in olds]
+    states = T.scan(step, first, [fields.by_time(x) for x in (ended, *resumed, *outside)])[1]
+    return {old: by_row(x, ended) for old, x in zip(olds, states, strict=True)}
 
 
-def with_memory(nest: Any, memory: Mapping[T.Tensor, T.Tensor]) -> Any:
+def _where(rows: T.Tensor, chosen: T.Tensor, other: T.Tensor) -> T.Tensor:
+    return T.where(rows.reshape(-1, *[1] * (other.ndim - 1)), chosen, other)
+
+
+def with_memory(nest: Any, memory: Memory) -> Any:
     """`nest` on what `unrolled` gave. It is an edit, so derivatives in it go through time too."""
     return sg.rewrite(nest, lambda x: memory.get(x.inputs[0]) if x.op is FIELD else None)

@@ -9,7 +9,7 @@ import symgraph as sg
 import symgraph.tensor as T
 from agents.parts import Replay
 
-CUT = "cut"
+CUT, ROW = "cut", "row"
 
 
 class Sampler:
@@ -55,8 +55,9 @@ class Sampler:
 
         The first step of time has the drawn rows, which are learned from. Any later steps follow
         them in their envs, for targets to use; the field `cut` then marks after which to stop.
+        `Sequences` has more steps on either side. The field `row` has each step's number.
         """
-        return self.replay.read(rows) if self.inner is None else self.inner.read(rows)
+        return self.replay.read(rows) | {ROW: rows} if self.inner is None else self.inner.read(rows)
 
     def feedback(self, rows: T.Tensor, errors: T.Tensor) -> sg.Step:
         """The Step that follows an update. `errors` is each drawn row's |`td_error`| before it."""

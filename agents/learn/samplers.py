@@ -6,11 +6,11 @@ from typing import Any
 import symgraph as sg
 import symgraph.tensor as T
 from agents.learn.hindsight import Hindsight
-from agents.learn.sampler import CUT, Sampler, chain
-from agents.options.option import count
+from agents.learn.sampler import Sampler, chain
+from agents.learn.windows import NStep, Sequences
 from agents.parts import Priorities, Replay
 
-__all__ = ["Hindsight", "NStep", "Prioritized", "Sampler", "Uniform"]
+__all__ = ["Hindsight", "NStep", "Prioritized", "Sampler", "Sequences", "Uniform"]
 
 
 class Uniform(Sampler):
@@ -57,22 +57,3 @@ class Prioritized(Sampler):
             )
         ranked = self._priorities.set(rows, (errors + self._eps) ** self._alpha)
         return super().feedback(rows, errors).then(ranked)
-
-
-class NStep(Sampler):
-    """Reads with each row the `n` − 1 that follow it in its env, for `td_target` to sum over.
-
-    `td_target` does so only if the option `n_steps` or `td_lambda` is set.
-    """
-
-    def __init__(self, inner: Sampler, n: int) -> None:
-        super().__init__(inner)
-        self._n = count("n", n)
-
-    def build(self, replay: Replay) -> None:
-        super().build(replay)
-        replay.link()
-
-    def read(self, rows: T.Tensor) -> dict[str, T.Tensor]:
-        window, cut = (x.reshape(self._n, -1) for x in self.replay.windows(rows[0], self._n))
-        return super().read(window) | {CUT: cut}

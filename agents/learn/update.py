@@ -7,7 +7,7 @@ import symgraph as sg
 import symgraph.tensor as T
 from agents.declare.markers import FIXED, Targets
 from agents.declare.spec import Body, Objective, Spec, Updates
-from agents.learn.recurrence import unrolled, with_memory
+from agents.learn.recurrence import learned, unrolled, with_memory
 from agents.parts.counters import every
 from agents.parts.fields import TRANSITION, Batch
 from agents.parts.state import Lifetime, Owned
@@ -58,12 +58,13 @@ class Update:
             marked = [x for x in sg.ancestors(body, stop=lambda x: x.op is FIXED) if x.op is FIXED]
             holders = {x: T.Placeholder(x.shape, x.dtype, x.name.replace("/", "_")) for x in marked}
             self._fixed = {holder: x for x, holder in holders.items()}
-            self._remembered = remembered
+            self._memory = learned(fields, remembered) | dict(body.target_memory)
+            self._readers = body = body._replace(target_memory=())
             body, remembered = sg.clone(
                 (body, remembered), {**holders, spec.deterministic: False}, strict=False
             )
             self._over_time = fields.is_over_time(body._replace(named={}))
-            memory = unrolled(fields, remembered, body)
+            memory = unrolled(fields, learned(fields, remembered), body)
             self.sequential = bool(memory)
             self.totals: list[tuple[list[str], T.Variable]] = []
             self.stopped: T.Variable | None = None
@@ -89,10 +90,15 @@ class Update:
 
     def with_memory_anew(self, batch: Batch, lanes: int) -> Batch:
         """`batch`, with the memory that today's weights give, for rows that older ones acted on."""
-        fields = self._spec.fields
-        memory = unrolled(fields, self._remembered, list(self._fixed.values()))
-        memory = {name: memory[fields[name]] for name in batch if fields[name] in memory}
-        return {**batch, **sg.clone(memory, self.fields.bind(batch, lanes), strict=False)}
+        fields, memory = self.fields, self.memory_anew(batch, lanes)
+        return {name: memory.get(fields[name], x) for name, x in batch.items()}
+
+    def memory_anew(self, batch: Batch, lanes: int, stored: T.Tensor | None = None) -> Columns:
+        """The memories that it reads, as `unrolled` gives them on `batch`."""
+        flags = None if stored is None else T.Placeholder((None,), bool, "stored")
+        memory = unrolled(self._spec.fields, self._memory, self._readers, flags)
+        given = self.fields.bind(batch, lanes) | ({} if flags is None else {flags: stored})
+        return dict(zip(memory, sg.clone(list(memory.values()), given, strict=False), strict=True))
 
     def refuse_time(self, why: str) -> None:
         """Raise if a loss or a metric needs the batch's rows in order, which they are not."""
@@ -142,6 +148,8 @@ class Update:
         minimised = set(sg.ancestors(added)).union(*parts)
         self.losses = [name for name, x in body.watched.items() if x in minimised and not x.ndim]
         steps = [sg.Step(), sg.Step()]
+        claimed = {v for objective in body.objectives for v, _ in objective.moving}
+        unclaimed = [(v, x) for v, x in body.moving if v not in claimed]
         for i, (objective, params) in enumerate(zip(body.objectives, owned, strict=True)):
             extra = [loss for loss in added if not set(params).isdisjoint(sg.trained_by(loss))]
             objective = objective._replace(loss=sum(extra, objective.loss))
@@ -149,7 +157,7 @@ class Update:
             if self._spec.config.gradient_stats:
                 metrics |= _gradient_stats(objective, params, body.named)
             with sg.Scope(objective.name):
-                moving = body.moving if i == self.lead else ()
+                moving = (*(unclaimed if i == self.lead else ()), *objective.moving)
                 step = self._descend(objective, params, metrics, moving)
             steps[objective.once] = sg.Step(updates=steps[objective.once].then(step).updates)
         step, self.finish = steps

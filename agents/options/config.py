@@ -6,11 +6,12 @@ from typing import Any, ClassVar, Literal, cast
 
 import optax
 
-from agents.options.option import Float, changed, describe, option, unmet
+from agents.options.option import Float, changed, describe, option, redefines, unmet
+from agents.parts.networks import CNN, Activation, Body
 
-Activation = Literal["tanh", "relu", "elu", "gelu", "silu", "leaky_relu"]
 _PRIORITIZED = {"prioritized": True}
 _HINDSIGHT = {"hindsight": ...}
+_RECURRENT = {"recurrent": ...}
 _MOST = 2**30  # counts that the graph holds in 32 bits
 
 
@@ -44,6 +45,17 @@ class Config:
     )
     activation: Activation = option("tanh", "The hidden layers' activation.")
     ortho_init: bool = option(True, "Orthogonal first weights; else uniform, as in PyTorch.")
+    network: Body = option(
+        "mlp", "With simba, each width is a residual block, and observations are standardised."
+    )
+    cnn: CNN = option("auto", "The network for images; auto goes by their size.")
+    layer_norm: bool = option(False, "A layer norm before each activation.")
+    dropout_rate: Float | None = option(
+        None, "The share of hidden units that updates drop.", low=0, high=0.99
+    )
+    reset_every: int | None = option(
+        None, "Steps between resets of all weights and their optimizers.", low=0, high=2**29
+    )
     normalize_obs: bool = option(False, "Standardise Box observations by running moments.")
     normalize_reward: bool = option(False, "Scale rewards by the running deviation of returns.")
     frame_stack: int = option(
@@ -89,6 +101,15 @@ class Config:
                 "effect. Pass the function instead: optimizer=optax.adamw."
             )
 
+    def inherited(self, name: str) -> Any:
+        """An option's value; but its first default where a subclass has taken its name.
+
+        A subclass does that by declaring it with `option` or with another type. So a program
+        that had an option of this name before the library did goes on as it was.
+        """
+        first = redefines(type(self), name)
+        return vars(self)[name] if first is None else first.default
+
     @property
     def steps_per_round(self) -> int:
         """The steps of each env between rounds of learning."""
@@ -131,7 +152,7 @@ class OnPolicyConfig(PolicyConfig):
     ent_coef: Float = option(0.0, "The weight of the entropy bonus.")
     max_grad_norm: Float | None = option(0.5, "The limit of the gradient's global norm.", low=0)
     recurrent: Literal["lstm", "gru"] | None = option(None, "A cell after the hidden layers.")
-    recurrent_size: int = option(64, "Its width.", low=1, high=2**13, only_with={"recurrent": ...})
+    recurrent_size: int = option(64, "Its width.", low=1, high=2**13, only_with=_RECURRENT)
     next_action_coef: Float | None = option(
         None, "The weight of a head that predicts the next action.", low=0
     )
@@ -179,6 +200,24 @@ class OffPolicyConfig(Config):
     )
     hindsight_info: tuple[str, ...] = option(
         (), "The numbers in info that compute_reward reads.", only_with=_HINDSIGHT
+    )
+    recurrent: Literal["lstm", "gru"] | None = option(
+        None, "A cell after the hidden layers. batch_size then counts sequences."
+    )
+    recurrent_size: int = option(64, "Its width.", low=1, high=2**13, only_with=_RECURRENT)
+    sequence_length: int = option(
+        16,
+        "The steps of a sequence that are learned from.",
+        low=1,
+        high=2**12,
+        only_with=_RECURRENT,
+    )
+    burn_in: int = option(
+        8,
+        "The steps before those, which only warm the memory up.",
+        low=0,
+        high=2**12,
+        only_with=_RECURRENT,
     )
     sampler: Callable[..., Any] | None = option(
         None, "A Sampler subclass, which wraps the sampler of the other options."

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import decimal
+import inspect
 import math
 import numbers
 import os
@@ -202,6 +203,16 @@ def describe(config: type[Any], *, fixed: bool = False) -> dict[str, Option]:
         found[field.name] = Option(field.name, hints[field.name], default, **about)
     hidden = () if fixed else config.fixed
     return {name: about for name, about in found.items() if name not in hidden}
+
+
+def redefines(config: type[Any], name: str) -> dataclasses.Field[Any] | None:
+    """An option's first declaration, if a subclass gives its name another meaning or type."""
+    first, *later = (
+        (vars(c)["__dataclass_fields__"][name], typing.get_type_hints(c)[name])
+        for c in reversed(config.__mro__)
+        if name in inspect.get_annotations(c)
+    )
+    return first[0] if any(x.metadata or kind != first[1] for x, kind in later) else None
 
 
 def unmet(name: str, options: Mapping[str, Option], values: Mapping[str, Any]) -> str:

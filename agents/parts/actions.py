@@ -20,6 +20,12 @@ def masked(scores: T.Tensor, mask: T.Tensor | None) -> T.Tensor:
     return T.where(mask | ~mask.any(-1, keepdims=True), scores, -T.inf)
 
 
+def pick(values: T.Tensor, index: T.Tensor) -> T.Tensor:
+    """Each row's entry of `(batch, actions, ...)` values, at its `index`."""
+    chosen = T.one_hot(index, values.shape[1], dtype=bool)
+    return T.where(chosen[(..., *[None] * (values.ndim - 2))], values, 0).sum(1)
+
+
 def straight_through(logits: T.Tensor) -> T.Tensor:
     """The one-hot of the largest logit, with the gradient of the softmax."""
     soft = T.softmax(logits)

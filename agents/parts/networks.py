@@ -4,23 +4,31 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
+import symgraph as sg
 import symgraph.tensor as T
 from agents.parts.spaces import leaves_of
 from symgraph import nn
 
-_NATURE_CNN = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # filters, size, stride (Mnih et al. 2015)
-_SMALL_CNN = ((16, 2, 1), (32, 2, 1), (64, 2, 1))
+Activation = Literal["tanh", "relu", "elu", "gelu", "silu", "leaky_relu"]
+Body = Literal["mlp", "simba"]
+CNN = Literal["auto", "nature", "impala", "minatar"]
+# The filters, size and stride of each convolution, and the width of the dense layer after them.
+_PLAIN_CNNS = {
+    "nature": (((32, 8, 4), (64, 4, 2), (64, 3, 1)), 512),  # Mnih et al. 2015
+    "minatar": (((16, 3, 1),), 128),  # Young and Tian 2019
+    "small": (((16, 2, 1), (32, 2, 1), (64, 2, 1)), 128),
+}
+_NATURE_SIDE = 36  # the least that the Nature CNN's filters fit into
 
 
 @dataclass(frozen=True, kw_only=True)
 class Network:
     """A function from any nest of input tensors to one batch of features.
 
-    Each grid, `(batch, channels, height, width)`, goes through a CNN: the Nature CNN from 36 by 36
-    up, else a small one. The results and the other inputs are flattened and joined, and go
-    through an MLP.
+    Each grid, `(batch, channels, height, width)`, goes through a CNN. The results and the other
+    inputs are flattened and joined, and go through an MLP.
 
     Attributes:
         net_arch: The widths of the MLP's layers.
@@ -29,6 +37,13 @@ class Network:
         leaf_arch: The widths of an MLP that each input goes through before they are joined.
         body: A function that takes the place of the CNNs and the MLPs.
         last: A function that the features go through at the end, such as a recurrent cell.
+        kind: With "simba", each entry of `net_arch` is a residual block (Lee et al. 2025).
+        cnn: "auto" is the Nature CNN from 36 by 36 up, and else a small one.
+        layer_norm: Whether a layer norm comes before each activation.
+        dropout_rate: If given, the share that is dropped after each hidden dense layer.
+        linear: Takes the place of each dense layer, as `linear(x, units, name=)`.
+        between: Is applied to the MLP's input and to each of its layers' outputs; with a `body`,
+            to that one's output.
     """
 
     net_arch: tuple[int, ...] = (64, 64)
@@ -37,6 +52,12 @@ class Network:
     leaf_arch: tuple[int, ...] = ()
     body: Callable[..., T.Tensor] | None = None
     last: Callable[[T.Tensor], T.Tensor] | None = None
+    kind: Body = "mlp"
+    cnn: CNN = "auto"
+    layer_norm: bool = False
+    dropout_rate: Any = None
+    linear: Callable[..., T.Tensor] | None = None
+    between: Callable[[T.Tensor], T.Tensor] | None = None
 
     def __call__(self, *inputs: Any) -> T.Tensor:
         features = (self.body or self._default)(*inputs)
@@ -44,32 +65,91 @@ class Network:
             raise ValueError(
                 f"A network must return a tensor of (batch, features), not {features!r}."
             )
-        return self.last(_flat(features)) if self.last else _flat(features)
+        features = self._between(_flat(features)) if self.body else _flat(features)
+        return self.last(features) if self.last else features
 
     def dense(
         self, x: T.Tensor, units: int, *, gain: float = 2**0.5, name: str = "Dense"
     ) -> T.Tensor:
         """A linear layer with this network's initialisation; `gain` scales orthogonal weights."""
+        if self.linear is not None:
+            return self.linear(x, units, name=name)
         return nn.layers.Dense(
             x, units, name=name, **self._initializers(math.prod(x.shape[1:]), gain)
         )
 
     def _default(self, *inputs: Any) -> T.Tensor:
-        parts = [self._convolve(x) if _is_grid(x) else _flat(x) for x in leaves_of(inputs)]
+        if self.cnn != "auto" and not any(map(is_grid, leaves_of(inputs))):
+            raise ValueError(f"cnn={self.cnn!r} has an effect only with images or other grids.")
+        parts = [self._convolve(x) if is_grid(x) else _flat(x) for x in leaves_of(inputs)]
         parts = [self._mlp(x, self.leaf_arch) for x in parts]
-        return self._mlp(parts[0] if len(parts) == 1 else T.concatenate(parts, -1), self.net_arch)
+        x = self._between(parts[0] if len(parts) == 1 else T.concatenate(parts, -1))
+        return self._simba(x) if self.kind == "simba" else self._mlp(x, self.net_arch)
 
     def _mlp(self, x: T.Tensor, widths: tuple[int, ...]) -> T.Tensor:
         for width in widths:
-            x = getattr(T, self.activation)(self.dense(x, width))
+            x = self._between(getattr(T, self.activation)(self._hidden(x, width)))
         return x
 
+    def _simba(self, x: T.Tensor) -> T.Tensor:
+        if len(set(self.net_arch)) != 1:
+            raise ValueError(
+                "network='simba' has a block for each entry of net_arch or critic_arch, all of one "
+                f"width, such as (256, 256); got {self.net_arch}."
+            )
+        x = self.dense(x, self.net_arch[0], gain=1.0)
+        linear = self.linear or functools.partial(nn.layers.Dense, W=nn.initializers.he_normal)
+        for width in self.net_arch:
+            with sg.Scope("block"):
+                wide = linear(nn.layers.LayerNormalization(x), 4 * width, name="Dense")
+                x = x + linear(self._between(T.relu(self._dropped(wide))), width, name="Dense")
+        return nn.layers.LayerNormalization(x)
+
     def _convolve(self, x: T.Tensor) -> T.Tensor:
-        large = min(x.shape[2:]) >= 36
-        for filters, size, stride in _NATURE_CNN if large else _SMALL_CNN:
-            start = self._initializers(x.shape[1] * size**2, 2**0.5)
-            x = T.relu(nn.layers.Conv2D(x, filters, size, strides=stride, **start))
-        return T.relu(self.dense(x, 512 if large else 128))
+        if self.cnn == "impala":
+            return self._impala(x)
+        large = min(x.shape[2:]) >= _NATURE_SIDE
+        if self.cnn == "nature" and not large:
+            raise ValueError(
+                f"cnn='nature' needs images of {_NATURE_SIDE} by {_NATURE_SIDE} or more, not "
+                f"{x.shape[2]} by {x.shape[3]}. Use 'minatar', 'impala' or 'auto'."
+            )
+        name = self.cnn if self.cnn != "auto" else "nature" if large else "small"
+        layers, width = _PLAIN_CNNS[name]
+        for filters, size, stride in layers:
+            x = T.relu(self._normed(self._conv(x, filters, size, strides=stride)))
+        return T.relu(self._hidden(x, width))
+
+    def _impala(self, x: T.Tensor) -> T.Tensor:
+        """Three times a convolution, a pooling and two residual blocks (Espeholt et al. 2018)."""
+        for filters in (16, 32, 32):
+            x = self._conv(x, filters, 3, padding="SAME")
+            x = T.pad(x, ((0, 0), (0, 0), (1, 1), (1, 1)), constant_values=-T.inf)
+            x = nn.layers.Pool2D(x, 3, strides=2)
+            for _ in range(2):
+                inner = self._conv(T.relu(self._normed(x)), filters, 3, padding="SAME")
+                x = x + self._conv(T.relu(self._normed(inner)), filters, 3, padding="SAME")
+        return T.relu(self._hidden(T.relu(self._normed(x)), 256))
+
+    def _conv(self, x: T.Tensor, filters: int, size: int, **how: Any) -> T.Tensor:
+        start = self._initializers(x.shape[1] * size**2, 2**0.5)
+        return nn.layers.Conv2D(x, filters, size, **how, **start)
+
+    def _hidden(self, x: T.Tensor, width: int) -> T.Tensor:
+        """A hidden layer, up to its activation."""
+        return self._normed(self._dropped(self.dense(x, width)))
+
+    def _dropped(self, x: T.Tensor) -> T.Tensor:
+        return x if self.dropout_rate is None else nn.layers.Dropout(x, self.dropout_rate)
+
+    def _normed(self, x: T.Tensor) -> T.Tensor:
+        """A layer norm over the features, or over the channels at each place of a grid."""
+        if self.layer_norm and x.ndim == 4:
+            return T.moveaxis(nn.layers.LayerNormalization(T.moveaxis(x, 1, -1)), -1, 1)
+        return nn.layers.LayerNormalization(x) if self.layer_norm else x
+
+    def _between(self, x: T.Tensor) -> T.Tensor:
+        return x if self.between is None else self.between(x)
 
     def _initializers(self, fan_in: int, gain: float) -> dict[str, Any]:
         if self.ortho_init:
@@ -77,7 +157,8 @@ class Network:
         return dict.fromkeys("Wb", functools.partial(nn.initializers.uniform, scale=fan_in**-0.5))
 
 
-def _is_grid(x: T.Tensor) -> bool:
+def is_grid(x: T.Tensor) -> bool:
+    """Whether a network convolves it: it is `(batch, channels, height, width)`, from 4 by 4 up."""
     return x.ndim == 4 and min(x.shape[2:]) >= 4
 
 

@@ -171,6 +171,20 @@ class Replay:
         follows = (ahead <= self.age(rows)[None]) & (_take(self._links, found) == stride)
         return found[:-1].ravel(), ~follows[1:].ravel()
 
+    def before(self, rows: T.Tensor, length: int) -> tuple[T.Tensor, T.Tensor]:
+        """For each row, the `length` rows that lead up to it, and after which of them to cut.
+
+        Both are `(length, rows)`, with the oldest first. The cuts are as those of `windows`, and
+        also follow rows that are written over.
+        """
+        if self._stride is None:
+            raise ValueError("before needs linked=True, or a call of link.")
+        stride = abs(_take(self._links, rows))[None]
+        back = T.arange(length, -1, -1)[:, None] * stride
+        found = (rows[None] - back) % self.capacity
+        held = (self.age(rows)[None] + back < self.size) & self.holds(found)
+        return found[:-1], ~(held[:-1] & (_take(self._links, found[1:]) == stride))
+
 
 def rows_of(replay: Replay) -> Rows:
     """A buffer's Variables, for the parts that must follow its rows."""

@@ -28,17 +28,24 @@ def lambda_returns(
     *,
     gamma: Any,
     trace: Any,
+    horizon: int | None = None,
 ) -> T.Tensor:
     """G_t = r + γ (1 − d) [(1 − λ) V(next) + λ G_{t+1}], with λ as `trace` (Peng's Q(λ)).
 
-    At an episode's end and at the last step λ is 0, so λ = 1 gives n-step returns.
+    At an episode's end and at the last step λ is 0, so λ = 1 gives n-step returns. With a
+    `horizon`, each step's return also ends after that many rewards.
     """
     steps = T.shape(reward)[0]
     last = (T.arange(steps) == steps - 1).reshape(-1, *[1] * (reward.ndim - 1))
     trace = T.where(terminated | truncated | last, 0, trace)
-    return discounted_sum(
-        td_target(reward, (1 - trace) * next_value, terminated, gamma), gamma * trace
-    )
+    own = td_target(reward, (1 - trace) * next_value, terminated, gamma)
+    if horizon is None:
+        return discounted_sum(own, gamma * trace)
+
+    def lengthen(_: T.Tensor, shorter: T.Tensor) -> T.Tensor:
+        return own + gamma * trace * T.roll(shorter, -1, 0)
+
+    return T.fori_loop(1, horizon, lengthen, td_target(reward, next_value, terminated, gamma))
 
 
 def gae(
@@ -58,6 +65,13 @@ def gae(
     """
     delta = td_target(reward, next_value, terminated, gamma) - value
     return discounted_sum(delta, T.where(terminated | truncated, 0, gamma * gae_lambda))
+
+
+def lowest_of_some(values: T.Tensor, count: int) -> T.Tensor:
+    """The minimum over `count` of `(critics, batch)` values, drawn once for the whole batch."""
+    if count > len(values):
+        raise ValueError(f"n_target_critics is {count}, and n_critics only {len(values)}.")
+    return values[T.random.permutation(len(values))[:count]].min(0)
 
 
 def standardize(x: T.Tensor, weight: T.Tensor | None = None) -> T.Tensor:

@@ -8,7 +8,7 @@ import numpy as np
 import symgraph as sg
 import symgraph.tensor as T
 from agents.envs.demonstrations import as_fields, episode_starts, read_demonstrations
-from agents.learn.recurrence import unrolled, with_memory
+from agents.learn.recurrence import learned, unrolled, with_memory
 from agents.run.loop import DivergenceError
 from agents.run.recorded import CHUNK
 from agents.run.session import Session
@@ -33,7 +33,7 @@ def imitate(session: Session, demonstrations: Any, updates: int, size: int, rate
         loss, remembered, moving = sg.clone(
             (loss, body.remembered, body.moving), {spec.deterministic: False}, strict=False
         )
-        memory = unrolled(spec.fields, remembered, loss)
+        memory = unrolled(spec.fields, learned(spec.fields, remembered), loss)
         loss = with_memory(loss, memory)
         read = set(sg.ancestors((loss, body.after)))
         fields = spec.fields.only(

@@ -17,7 +17,7 @@ from symgraph.graph.op import Op
 from symgraph.graph.traverse import TensorList
 from symgraph.nn._module import Module
 
-__all__ = ["SGD", "Adam", "NesterovMomentum", "Optax", "Optimizer", "RMSProp"]
+__all__ = ["SGD", "Adam", "NesterovMomentum", "Optax", "Optimizer", "RAdam", "RMSProp"]
 
 Params = Sequence[T.Variable] | None
 
@@ -284,3 +284,21 @@ class Adam(_Transformed):
             eps=epsilon,
             **clipping,
         )
+
+
+class RAdam(_Transformed):
+    """Rectified Adam (Liu et al. 2020), which trusts its estimate of the variance only slowly."""
+
+    def create_updates(
+        self,
+        loss_or_gradients: Any,
+        learning_rate: Any,
+        params: Params = None,
+        *,
+        beta_1: Any = 0.9,
+        beta_2: Any = 0.999,
+        epsilon: Any = 1e-8,
+        **clipping: Any,
+    ) -> None:
+        settings = {"learning_rate": learning_rate, "b1": beta_1, "b2": beta_2, "eps": epsilon}
+        self._apply(loss_or_gradients, optax.radam, params, **settings, **clipping)

@@ -2,8 +2,12 @@
 
 from symgraph.nn.layers._base import Layer
 from symgraph.nn.layers._convolution import Conv1D, Conv2D, Pool1D, Pool2D
-from symgraph.nn.layers._dense import Dense, Dropout, Embedding, Identity
-from symgraph.nn.layers._normalization import BatchNormalization, LayerNormalization
+from symgraph.nn.layers._dense import Dense, Dropout, Embedding, Identity, NoisyDense
+from symgraph.nn.layers._normalization import (
+    BatchNormalization,
+    BatchRenormalization,
+    LayerNormalization,
+)
 from symgraph.nn.layers._recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell
 
 __all__ = [
@@ -11,6 +15,7 @@ __all__ = [
     "LSTM",
     "RNN",
     "BatchNormalization",
+    "BatchRenormalization",
     "Conv1D",
     "Conv2D",
     "Dense",
@@ -21,6 +26,7 @@ __all__ = [
     "LSTMCell",
     "Layer",
     "LayerNormalization",
+    "NoisyDense",
     "Pool1D",
     "Pool2D",
 ]

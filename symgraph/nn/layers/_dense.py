@@ -1,5 +1,6 @@
 """Layers on vectors."""
 
+import functools
 from typing import Any
 
 import jax
@@ -49,6 +50,26 @@ class Dense(Layer):
         y = _product(x, W) if x.ndim == 2 and device.platform == "cpu" else x @ W
         b = self.create_variable("b", b, (units,), trainable_b)
         return y if b is None else _shift(y, b)
+
+
+class NoisyDense(Layer):
+    """A dense layer whose weights have learned noise (Fortunato et al. 2018).
+
+    They are W + σ_W ⊙ f(e_in) f(e_out)ᵀ and b + σ_b ⊙ f(e_out), where f(e) = sign(e) √|e|, and each
+    row draws its own normal e. With p inputs, W and b start within ±1/√p, and σ at `sigma` / √p.
+    Where `noisy`, a bool or a tensor, is false, the layer is `x @ W + b`.
+    """
+
+    def forward(self, x: Any, units: int, *, sigma: Any = 0.5, noisy: Any = True) -> T.Tensor:
+        x = as_tensor(x)
+        x = x if x.ndim == 2 else T.flatten2d(x)
+        scale = x.shape[1] ** -0.5
+        start = functools.partial(initializers.uniform, scale=scale)
+        mean = Dense(x, units, start, start, name="mean")
+        into, out = (T.random.normal(T.shape(y)) for y in (x, mean))
+        into, out = (T.sign(e) * T.sqrt(abs(e)) for e in (into, out))
+        spread = Dense(x * into, units, *[lambda _: sigma * scale] * 2, name="sigma")
+        return T.where(noisy, mean + out * spread, mean)
 
 
 class Embedding(Layer):

@@ -60,6 +60,49 @@ class BatchNormalization(Layer):
         return _affine((x - mean) / T.sqrt(var + const), W, b)
 
 
+class BatchRenormalization(Layer):
+    """Batch normalisation of `(batch, features)`, corrected toward moving averages (Ioffe 2017).
+
+    In training it gives ρ (x − μ) / σ + d, scaled by `W` and shifted by `b`. μ and σ are the
+    batch's, ρ = clip(σ / σ̄, 1/3, 3) and d = clip((μ − μ̄) / σ̄, ±5), where a bar marks a moving
+    average. No gradient passes ρ and d, which are 1 and 0 in the first `warmup` updates. With
+    `deterministic` it gives (x − μ̄) / σ̄. It registers the averages' updates, in which `momentum`
+    weights the old value.
+    """
+
+    def forward(
+        self,
+        x: Any,
+        *,
+        deterministic: Any = None,
+        momentum: Any = 0.99,
+        warmup: int = 0,
+        const: float = 1e-3,
+    ) -> T.Tensor:
+        x, deterministic = self._expect(x, "batch, features"), self._mode(deterministic)
+        shape = (1, x.shape[1])
+        W = self.create_variable("W", initializers.ones, shape)
+        b = self.create_variable("b", initializers.zeros, shape)
+        old_mean = self.create_variable("avg_mean", initializers.zeros, shape, False)
+        old_var = self.create_variable("avg_var", initializers.ones, shape, False)
+        count = T.Variable(0, "count", trainable=False)
+        mean = x.mean(0, keepdims=True)
+        var = ((x - mean) ** 2).mean(0, keepdims=True)
+        moved = {
+            old_mean: momentum * old_mean + (1 - momentum) * mean,
+            old_var: momentum * old_var + (1 - momentum) * var,
+            count: T.minimum(count + 1, 2**30),
+        }
+        self.add_updates({v: T.where(deterministic, v, new) for v, new in moved.items()})
+        std, old_std = T.sqrt(var + const), T.sqrt(old_var + const)
+        ratio = T.where(count < warmup, 1, T.clip(std / old_std, 1 / 3, 3))
+        shift = T.where(count < warmup, 0, T.clip((mean - old_mean) / old_std, -5, 5))
+        # All of it is one scale and one shift for each feature, so the batch is read only once.
+        scale = T.where(deterministic, 1 / old_std, T.stop_gradient(ratio) / std)
+        shift = T.where(deterministic, 0, T.stop_gradient(shift))
+        return (x - T.where(deterministic, old_mean, mean)) * (scale * W) + (shift * W + b)
+
+
 class LayerNormalization(Layer):
     """Standardises each vector on the last axis, then scales by `W` and shifts by `b`."""
 

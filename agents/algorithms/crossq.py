@@ -1,0 +1,70 @@
+"""CrossQ: SAC with batch renormalisation in place of target networks (Bhatt et al. 2024)."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import symgraph as sg
+import symgraph.tensor as T
+from agents import SAC, Actor, Declaration, Float, OffPolicyAgent, option
+from symgraph import nn
+
+
+class CrossQ(SAC):
+    """The critics see (s, a) and (s′, a′) in one batch, and so normalise both alike."""
+
+    @dataclass(frozen=True, kw_only=True)
+    class Config(SAC.Config):
+        fixed = ("tau", "target_update_interval", "n_target_critics")
+        learning_rate: Float = 1e-3
+        policy_delay: int = 3
+        critic_arch: tuple[int, ...] | None = (1024, 1024)
+        renorm_momentum: Float = option(
+            0.99, "The weight of the old value in the moving averages.", low=0, high=1
+        )
+        renorm_warmup_steps: int = option(
+            100_000, "A layer's updates before it corrects toward them.", low=0, high=2**30
+        )
+
+    config: Config
+    search_space: ClassVar[Mapping[str, Any]] = {
+        **OffPolicyAgent.search_space,
+        "policy_delay": [1, 2, 3],
+    }
+    optimizer_settings: ClassVar[Mapping[str, Any]] = {"beta_1": 0.5}
+
+    def declare(self, g: Declaration) -> None:
+        super().declare(g)
+        g.update_with("actor", sg.get_updates(scope="/actor/"))
+
+    def make_actor(self, g: Declaration, **how: Any) -> Actor:
+        return super().make_actor(g, layers=self._renormalised(g), **how)
+
+    def critic_value(self, g: Declaration, action: T.Tensor, name: str) -> T.Tensor:
+        return self.make_critic(g, action, name=name, layers=self._renormalised(g)).q_values
+
+    def critic_target(self, g: Declaration, q: T.Tensor) -> T.Tensor:
+        return T.stop_gradient(q)
+
+    def q_of(self, g: Declaration, name: str, action: T.Tensor) -> T.Tensor:
+        """From the moving averages, which it leaves as they are."""
+        return g.copy(g[name], {g["encoded_action"]: action, g.deterministic: T.array(True)})
+
+    def fit_critics(self, g: Declaration, next_value: T.Tensor) -> None:
+        g["next_action"] = g.fixed(g.next(g["policy_action"]))
+        joint = {g["encoded_action"]: g["next_action"], g.deterministic: T.array(False)}
+        now, later = zip(*(g.with_next(g[name], joint) for name in self.critic_nodes), strict=True)
+        g["next_value"] = T.stack(later).min(0) + g["alpha"] * g.next(g["entropy"])
+        g["td_target"] = self.td_target(g, g["next_value"])
+        errors = [g.fixed(g["td_target"]) - q for q in now]
+        g["td_error"], g["q_loss"] = errors[0], g.mean((T.stack(errors) ** 2).sum(0))
+        g.minimize(g["q_loss"], name="critic", optimizer=g.optimizer(**self.optimizer_settings))
+        averages = sg.get_updates(scope="/critic*")
+        g.update_with("critic", {v: g.with_next(x, joint)[0] for v, x in averages.items()})
+        g.watch("q_loss")
+        g.watch("q_taken", now[0])
+
+    def _renormalised(self, g: Declaration) -> dict[str, Any]:
+        how = {"momentum": g.option("renorm_momentum"), "warmup": self.config.renorm_warmup_steps}
+        return {"between": functools.partial(nn.layers.BatchRenormalization, **how)}

@@ -1,0 +1,49 @@
+"""QR-DQN: distributional Q-learning by quantile regression (Dabney et al. 2018)."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import symgraph.tensor as T
+from agents import DQN, Declaration, Float, option, parts
+
+
+class QRDQN(DQN):
+    """Fits N quantiles of each action's return to r + γ (1 − d) θ′(s′, a*). Q is their mean."""
+
+    @dataclass(frozen=True, kw_only=True)
+    class Config(DQN.Config):
+        fixed = ("loss",)
+        learning_rate: Float = 5e-5
+        exploration_fraction: Float = 0.005
+        exploration_final_eps: Float = 0.01
+        max_grad_norm: Float | None = None
+        dueling: bool = option(False, "θ = V + A − mean A, from one network.")
+        n_quantiles: int = option(200, "N, the quantiles of each action.", low=1, high=2**12)
+
+    config: Config
+    search_space: ClassVar[Mapping[str, Any]] = {**DQN.search_space, "n_quantiles": [16, 32, 64]}
+
+    def action_values(self, g: Declaration, n: int) -> T.Tensor:
+        count, dueling = self.config.n_quantiles, self.config.dueling
+        critic = self.make_critic(g, outputs=(n + dueling) * count)
+        g["features"], rows = critic.features, critic.q_values.reshape(-1, n + dueling, count)
+        g["quantiles"] = parts.dueling(rows) if dueling else rows
+        return g["quantiles"].mean(-1)
+
+    def fit_values(self, g: Declaration, taken: T.Tensor) -> None:
+        levels = parts.midpoints(self.config.n_quantiles)
+        self.fit_quantiles(g, parts.pick(g["quantiles"], taken), levels, g["quantiles"])
+
+    def fit_quantiles(
+        self, g: Declaration, taken: T.Tensor, levels: T.Tensor, returns: T.Tensor
+    ) -> None:
+        """Fit the quantiles `taken`, at `levels`, to the next step's target copy of `returns`."""
+        best = g["next_q" if self.config.double else "next_q_target"].argmax(-1)
+        g["next_policy"] = T.one_hot(best, returns.shape[1])
+        g["next_value"] = (g["next_policy"][:, :, None] * g.next(g.target(returns))).sum(1)
+        g["td_target"] = self.td_target(g, g["next_value"])
+        target = g.fixed(g["td_target"])
+        g["td_error"] = target.mean(-1) - taken.mean(-1)
+        g["q_loss"] = g.mean(parts.quantile_loss(taken, levels, target).sum(-1))
+        g.minimize(g["q_loss"], optimizer=g.optimizer(epsilon=0.01 / self.config.batch_size))

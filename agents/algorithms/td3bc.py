@@ -1,0 +1,29 @@
+"""TD3+BC: TD3 that stays near recorded actions (Fujimoto and Gu 2021)."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import symgraph.tensor as T
+from agents import TD3, Declaration, Float, QActorAgent, option
+
+
+class TD3BC(TD3):
+    """The actor minimises −λ mean Q(s, π) + mean(π − a)², where λ = α / mean |Q(s, π)|."""
+
+    @dataclass(frozen=True, kw_only=True)
+    class Config(TD3.Config):
+        learning_rate: Float = 3e-4
+        net_arch: tuple[int, ...] = (256, 256)
+        normalize_obs: bool = True
+        alpha: Float = option(2.5, "α, the weight of Q against cloning.", low=0)
+
+    config: Config
+    search_space: ClassVar[Mapping[str, Any]] = {**QActorAgent.search_space, "alpha": (0.5, 20.0)}
+
+    def declare(self, g: Declaration) -> None:
+        super().declare(g)
+        size = T.stop_gradient(g.mean(abs(g["policy_q"])))
+        scale = g.option("alpha") / T.maximum(size, 1e-8)
+        g.replace("policy_loss", scale * g["policy_loss"] + g["cloning_loss"])
+        g.watch("cloning_loss")

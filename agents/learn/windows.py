@@ -1,0 +1,60 @@
+"""Samplers that read the steps around each drawn row."""
+
+import symgraph.tensor as T
+from agents.learn.sampler import CUT, Sampler, chain
+from agents.options.option import count
+from agents.parts import Replay
+
+
+class NStep(Sampler):
+    """Reads with each row the `n` − 1 that follow it in its env, for `td_target` to sum over.
+
+    `td_target` does so only if the option `n_steps` or `td_lambda` is set.
+    """
+
+    def __init__(self, inner: Sampler, n: int) -> None:
+        super().__init__(inner)
+        self._n = count("n", n)
+
+    def build(self, replay: Replay) -> None:
+        super().build(replay)
+        replay.link()
+
+    def read(self, rows: T.Tensor) -> dict[str, T.Tensor]:
+        window, cut = (x.reshape(self._n, -1) for x in self.replay.windows(rows[0], self._n))
+        return super().read(window) | {CUT: cut}
+
+
+class Sequences(NStep):
+    """Reads sequences, through which a recurrent agent learns (Kapturowski et al. 2019).
+
+    Each starts from the memory that was stored with its first row. It runs on through the ends of
+    episodes, where the memory is cleared. Steps past the newest row weigh nothing. A sequence's
+    error, for priorities, is 0.9 of its steps' largest and 0.1 of their mean.
+
+    Args:
+        inner: The sampler that draws and reads.
+        length: The steps that are learned from, of which the drawn row is the first.
+        burn_in: The steps before those, which only bring the memory up to date.
+        ahead: The steps after those, for targets to use.
+    """
+
+    def __init__(self, inner: Sampler, length: int, *, burn_in: int = 0, ahead: int = 0) -> None:
+        self.length, self.burn_in = count("length", length), count("burn_in", burn_in, least=0)
+        super().__init__(inner, self.length + count("ahead", ahead, least=0))
+
+    def read(self, rows: T.Tensor) -> dict[str, T.Tensor]:
+        later = (x.reshape(self._n, -1) for x in self.replay.windows(rows[0], self._n))
+        earlier = self.replay.before(rows[0], self.burn_in)
+        window, cut = map(T.concatenate, zip(earlier, later, strict=True))
+        return Sampler.read(self, window) | {CUT: cut}
+
+    def error(self, errors: T.Tensor, counted: T.Tensor) -> T.Tensor:
+        """One error for each sequence, from the `(length, count)` sizes of those `counted`."""
+        errors = T.where(counted, errors, 0)
+        return 0.9 * errors.max(0) + 0.1 * errors.sum(0) / counted.sum(0)
+
+
+def sequences_in(sampler: Sampler) -> Sequences | None:
+    """The one among a sampler and those that it wraps."""
+    return next((x for x in chain(sampler) if isinstance(x, Sequences)), None)
