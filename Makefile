@@ -29,7 +29,7 @@ clean:
 	rm -rf .venv .venv-all .venv-demo build dist
 
 .venv/installed: EXTRAS = [test]
-.venv-all/installed: EXTRAS = [test,docs,ray,gymnax]
+.venv-all/installed: EXTRAS = [test,docs,ray,gymnax,flax,equinox]
 %/installed: setup.cfg
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "symgraph needs Python 3.11 or later. Name one: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $*

@@ -22,6 +22,8 @@ from agents.learn.sampler import Sampler
 from agents.options import catalogue as _catalogue
 from agents.options.config import PolicyConfig
 from agents.options.files import from_config
+from agents.options.named_edit import Edit
+from agents.options.named_edit import NamedEdit as named_edit
 from agents.options.option import Float, option
 from agents.parts import Actor, Critic, schedules
 from agents.run.evaluation import Evaluation
@@ -52,6 +54,7 @@ from agents.algorithms.iql import IQL
 from agents.algorithms.cql import CQL
 from agents.algorithms.dads import DADS
 from agents.algorithms.adversarial_imitation import AdversarialImitation
+from agents import edits
 from agents.experiments.comparison import Comparison, compare
 from agents.experiments.film import film
 from agents.experiments.policy_export import export
@@ -98,6 +101,7 @@ __all__ = [
     "Dataset",
     "Declaration",
     "DivergenceError",
+    "Edit",
     "EditError",
     "EnvError",
     "Evaluation",
@@ -117,12 +121,14 @@ __all__ = [
     "TensorBoard",
     "Writer",
     "compare",
+    "edits",
     "envs",
     "export",
     "film",
     "from_config",
     "learners",
     "load",
+    "named_edit",
     "option",
     "parts",
     "read_demonstrations",

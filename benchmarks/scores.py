@@ -1,4 +1,4 @@
-"""Train presets on five seeds, and score each on 100 episodes of the real Gymnasium env.
+"""Train presets on several seeds, and score each on 100 episodes of the real Gymnasium env.
 
     python benchmarks/scores.py [--only PPO:CartPole-v1 SAC ...] [--again]
 
@@ -25,7 +25,14 @@ OTHER_SEEDS = dict.fromkeys(
     ["TRPO:Pendulum-v1", "PPO:Pendulum-v1", "PPO:MountainCarContinuous-v0"], range(105, 110)
 )
 # Five seeds of a million updates each would take a core ten hours or more.
-FEWER_STEPS = dict.fromkeys(["TD3:Hopper-v5", "SAC:Hopper-v5"], 50_000)
+FEWER_STEPS = dict.fromkeys(["TD3:Hopper-v5", "SAC:Hopper-v5", "SAC:HalfCheetah-v5"], 50_000)
+THREE_SEEDS = [
+    *(f"{name}:CartPole-v1" for name in ("QRDQN", "IQN", "Rainbow", "PQN")),
+    *(f"{name}:LunarLander-v3" for name in ("QRDQN", "Rainbow")),
+    *(f"{name}:Pendulum-v1" for name in ("TQC", "CrossQ")),
+    *(f"{name}:HalfCheetah-v5" for name in ("CrossQ", "SAC")),
+]
+OTHER_SEEDS |= dict.fromkeys(THREE_SEEDS, range(100, 103))
 CLASSIC = "PPO", "A2C", "TRPO", "DQN", "DDPG", "TD3", "SAC"
 # RL Baselines3 Zoo's benchmark.md (commit 22e3ff2): a run's score, and its thousands of steps.
 ZOO = {
@@ -66,6 +73,7 @@ CELLS: dict[str, Any] = {
         "PPO:Blackjack-v1",
         "PPO:Taxi-v4",
         "PPO:InvertedPendulum-v5",
+        *THREE_SEEDS,
     ]
 )
 GATES = {
@@ -75,6 +83,11 @@ GATES = {
     "Pendulum-v1": -200,
     "MountainCarContinuous-v0": 85,
     "PPO:LunarLander-v3": 200,
+    "QRDQN:LunarLander-v3": 200,
+    "Rainbow:LunarLander-v3": 200,
+    "TQC:Pendulum-v1": -170,
+    "CrossQ:Pendulum-v1": -170,
+    "CrossQ:HalfCheetah-v5": 5000,
     "PPO:Hopper-v5": 2000,
     "Blackjack-v1": -0.1,
     "Taxi-v4": 7,

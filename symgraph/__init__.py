@@ -19,6 +19,7 @@ from symgraph.graph.node import Tensor
 from symgraph.graph.op import Op, register_op
 from symgraph.graph.programs import Programs
 from symgraph.graph.registry import list_ops
+from symgraph.graph.restart import initial_values
 from symgraph.graph.scope import Graph, Scope, current_graph
 from symgraph.graph.step import Step
 from symgraph.graph.storage import load_variables, save_variables
@@ -56,6 +57,7 @@ __all__ = [
     "get_updates",
     "get_variables",
     "gradients",
+    "initial_values",
     "is_rowwise",
     "jacobians",
     "list_ops",

@@ -24,14 +24,16 @@ from agents.fit.writers import Writer
 from agents.learn.learners import Learner
 from agents.options import catalogue, search
 from agents.options.config import Config as AgentConfig
+from agents.options.named_edit import Edit
 from agents.options.option import check_names, count
 from agents.options.porting import PORTING
 from agents.options.presets import find_preset, over_preset
-from agents.run import calls, cloning, diagnosis
+from agents.run import calls, cloning, diagnosis, pure
 from agents.run.evaluation import Evaluation, evaluate, record
 from agents.run.history import History
 from agents.run.member import Member
 from agents.run.policy import Policy
+from agents.run.pure import PureState
 from agents.run.session import Session
 from agents.store import checkpoint, snapshot
 from agents.store.group import Saved
@@ -52,7 +54,7 @@ class Agent:
         env: A Gymnasium id, a function that makes an env, an Env, a VectorEnv or a JaxEnv; or
             for an off-policy agent a Dataset.
         seed: Decides the weights, all draws, and the envs' seeds.
-        preset: Start from the tuned options for this env id.
+        preset: Start from the tuned options for this env's id, or for the id that is given here.
         options: The fields of the algorithm's `Config`.
 
     Attributes:
@@ -80,11 +82,13 @@ class Agent:
             raise ValueError(f"There is no {args[0]!r} here. {PORTING['policy']}")
         return super().__new__(cls)
 
-    def __init__(self, env: Any, seed: int = 0, *, preset: bool = False, **options: Any) -> None:
+    def __init__(
+        self, env: Any, seed: int = 0, *, preset: bool | str = False, **options: Any
+    ) -> None:
         name = type(self).__name__
         check_names(self.Config, options, name)
         if preset:
-            env_id = id_of(env)
+            env_id = id_of(preset if isinstance(preset, str) else env)
             if (tuned := find_preset(type(self), env_id)) is None:
                 raise ValueError(f"{name} has no preset for {env_id or env}.")
             options = over_preset(self.Config, tuned, options)
@@ -161,7 +165,27 @@ class Agent:
 
     def edit(self) -> contextlib.AbstractContextManager[Declaration]:
         """Change the graph in a `with` block. If anything in it fails, nothing changes."""
-        return self._session.edit()
+        return self._session.edit(sg.Scope("edit"))
+
+    def add_edit(self, edit: Edit | str) -> None:
+        """Make a named edit now. Checkpoints record it as if it had been the last of `edits`."""
+        edits = (*self.config.edits, edit)
+        self._session.add_edit([dataclasses.replace(self.config, edits=edits)])  # type: ignore[arg-type]
+        vars(self).update(config=self._session.spec.config)
+
+    def pure(self) -> tuple[Callable[[Any], PureState], Callable[[PureState], Any]]:
+        """Training as two pure functions, `init` and `step`, for `jax.jit`, `scan` and `vmap`.
+
+        `init(seed)` gives the state of a new agent with that seed. `step(state)` runs one round
+        as `fit` does, and gives `(state, metrics)`. A state is a dict, in which `options` has the
+        float options, `env_params` those of the env, and `variables` all else by path. The agent
+        itself does not change; see `take_state`. It needs the compiled loop.
+        """
+        return pure.functions(self._session)
+
+    def take_state(self, state: PureState) -> None:
+        """Take on the `variables` and `env_params` of a state of `pure`, to evaluate or save it."""
+        pure.take(self._session, state)
 
     def fit(
         self,

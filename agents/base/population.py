@@ -21,7 +21,10 @@ from agents.fit.arguments import Arguments
 from agents.fit.trainee import Slot, Trainee
 from agents.fit.trainer import train
 from agents.fit.writers import Writer
-from agents.options.option import count, describe
+from agents.options.config import Config
+from agents.options.edit_list import Edits, for_members
+from agents.options.named_edit import Edit
+from agents.options.option import count, describe, redefines
 from agents.parts.schedules import Schedule
 from agents.run.evaluation import Evaluation
 from agents.run.history import History
@@ -37,8 +40,8 @@ _Agent = TypeVar("_Agent", bound=Agent)
 class Population(Generic[_Agent]):
     """Agents that train together. Member i starts as `algorithm(env, seeds[i], **options)` does.
 
-    A float option may be a list with one value per member, at no further compilation. A member
-    that diverges is set aside with a warning, and the others go on.
+    A float option, or such an argument of a named edit, may be a list with one value per member, at
+    no further compilation. A member that diverges is set aside with a warning, and the rest go on.
 
     Attributes:
         seeds: The members' seeds.
@@ -59,6 +62,8 @@ class Population(Generic[_Agent]):
             for name, x in options.items()
             if name in floats and isinstance(x, list | tuple | np.ndarray)
         }
+        if options.get("edits") and not redefines(algorithm.Config, "edits"):
+            varied["edits"] = for_members(options["edits"], len(self.seeds))
         for name, values in varied.items():
             if len(values) != len(self.seeds):
                 raise ValueError(f"{name} has {len(values)} values for {len(self.seeds)} seeds.")
@@ -74,11 +79,7 @@ class Population(Generic[_Agent]):
             dataclasses.replace(self._template.config, **{name: x[i] for name, x in varied.items()})
             for i in range(len(self.seeds))
         ]
-        for name in varied:
-            if len({_form(vars(config)[name]) for config in configs}) > 1:
-                raise ValueError(
-                    f"The members' {name} must be all numbers, or all schedules of one kind."
-                )
+        _check_alike(configs, varied)
         self.loop, self.device = self._template.loop, self._template.device
         self._session.populate(list(map(Member, self.seeds, configs)))
 
@@ -163,6 +164,14 @@ class Population(Generic[_Agent]):
     def edit(self) -> contextlib.AbstractContextManager[Declaration]:
         """Edit all members, as `Agent.edit` edits one. New Variables follow each member's seed."""
         return self._template.edit()
+
+    def add_edit(self, edit: Edit | str) -> None:
+        """`Agent.add_edit`, for all members. A float argument may have a value for each."""
+        pairs = zip(self._session.members, for_members(edit, len(self)), strict=True)
+        configs = [dataclasses.replace(x.config, edits=x.config.edits + y) for x, y in pairs]  # type: ignore[arg-type]
+        _check_alike(configs, ["edits"])
+        self._session.add_edit(configs)
+        vars(self._template).update(config=configs[0])
 
     def save(self, path: str | os.PathLike[str], *, replay: bool = True) -> None:
         """Write each member's checkpoint to `seed-S/` in `path`: all of them, or none."""
@@ -258,7 +267,7 @@ def load_population(
     for name, about in describe(first.algorithm.Config).items():
         values = [x.options.get(name, about.default) for x in made]
         if name not in options and any(x != values[0] for x in values):
-            if about.kinds[0] is not float:
+            if about.kinds[0] not in (float, Edits):
                 raise CheckpointError(f"The runs in {path} differ in {name}. Load each by itself.")
             varied[name] = values
     with building(saved[0], first.env):
@@ -269,6 +278,23 @@ def load_population(
     return population
 
 
+def _check_alike(configs: list[Config], names: Iterable[str]) -> None:
+    for name in names:
+        first, *others = (_form(vars(config)[name]) for config in configs)
+        if any(form != first for form in others):
+            what = (
+                "edits may differ only in their Float arguments, which" if name == "edits" else name
+            )
+            raise ValueError(
+                f"The members' {what} must be all numbers, or all schedules of one kind."
+            )
+
+
 def _form(value: Any) -> Any:
     """What must agree between members for one graph to serve them all."""
+    if isinstance(value, Edits):
+        return [
+            (x.kind, [_form(y) if name in x.floats else [y] for name, y in x.arguments.items()])
+            for x in value
+        ]
     return value.form() if isinstance(value, Schedule) else type(value)

@@ -1,4 +1,4 @@
-"""What options add to any algorithm's declaration: bonuses, and the next-action head."""
+"""What options add to any algorithm's declaration: bonuses, the next-action head and edits."""
 
 import warnings
 
@@ -6,6 +6,7 @@ import symgraph as sg
 import symgraph.tensor as T
 from agents import parts
 from agents.declare.declaration import Declaration, collect_updates, spec_of
+from agents.declare.named import apply_edit, scope_of
 from agents.options.config import Config
 from agents.options.option import changed, describe, redefines
 from agents.parts.novelty import VisitCounts, distillation_error
@@ -22,6 +23,9 @@ def apply_options(g: Declaration) -> None:
     if config.next_action_coef is not None:
         _add_next_action_head(g)
     collect_updates(g)
+    for label, edit in config.inherited("edits").labelled().items():
+        with scope_of(label):
+            apply_edit(g, label, edit)
 
 
 def warn_of_idle_options(g: Declaration) -> None:

@@ -1,5 +1,6 @@
 """Float options as graph state."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -34,16 +35,24 @@ class Setting(Owned):
 
 def declare_options(config: Config, clock: Clock) -> tuple[dict[str, Setting], dict[str, Any]]:
     """The Settings, and each float option's current value; None for one that is no number."""
-    settings: dict[str, Setting] = {}
-    values: dict[str, Any] = {}
+    options = describe(type(config), fixed=True).items()
     with sg.Scope("options"):
-        for name, about in describe(type(config), fixed=True).items():
-            value = vars(config)[name]
-            if about.kinds[0] is not float:
-                continue
-            values[name] = None
-            if isinstance(value, float | Schedule):
-                values[name] = settings[name] = Setting(name, value)
-            if isinstance(value, Schedule):
-                values[name] = value.build(list(settings[name]), clock.progress, clock.steps)
+        return hold({name: vars(config)[name] for name, x in options if x.kinds[0] is float}, clock)
+
+
+def hold(given: Mapping[str, Any], clock: Clock) -> tuple[dict[str, Setting], dict[str, Any]]:
+    """`declare_options`, for these values and in the open Scope."""
+    settings: dict[str, Setting] = {}
+    values: dict[str, Any] = dict.fromkeys(given)
+    for name, value in given.items():
+        if isinstance(value, float | Schedule):
+            values[name] = settings[name] = Setting(name, value)
+        if isinstance(value, Schedule):
+            values[name] = value.build(list(settings[name]), clock.progress, clock.steps)
     return settings, values
+
+
+def setting_values(config: Config) -> dict[str, Any]:
+    """What each Setting holds for this config. That of an edit is named as `kl_penalty.beta`."""
+    edits = config.inherited("edits").labelled().items()
+    return vars(config) | {f"{label}.{k}": x for label, y in edits for k, x in y.floats.items()}

@@ -137,6 +137,16 @@ def _doubled(
     return done[x]
 
 
+def decided(node: T.Tensor) -> T.Tensor | None:
+    """For `sg.rewrite`: the branch of a `where` on a constant, without dropout's draws."""
+    if node.op is not T.where or len(node.inputs) != 3 or node.inputs[0].ndim:
+        return None
+    if any(x.op is None for x in sg.ancestors(node.inputs[0])):
+        return None
+    branch = node.inputs[1 if node.inputs[0].get() else 2]
+    return branch if (branch.shape, branch.dtype) == (node.shape, node.dtype) else None
+
+
 def own_noise(used: Any) -> dict[T.Tensor, T.Tensor]:
     """The clone after which a draw that is `used` only at the next step has its own noise there.
 

@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from agents.envs.jax_env import JaxEnv
-from agents.parts.extras import require
+from symgraph.extras import require
 
 
 def from_gymnax(env: Any, params: Any = None) -> JaxEnv:

@@ -18,12 +18,12 @@ from agents.base.population import Population, shared_session
 from agents.base.team import Team
 from agents.options.files import RUN_KEYS, read_config
 from agents.options.literals import to_json
-from agents.parts.extras import require
 from agents.run.history import History
 from agents.store.group import names_in
 from agents.store.group import read as read_group
 from agents.store.run_folder import read_metrics
 from agents.store.tasks import Task, task_of, tasks_in
+from symgraph.extras import require
 
 _RESAMPLES, _EPISODES = 2000, 100
 # Runs that differ in these alone are repeats of one another.

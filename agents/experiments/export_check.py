@@ -11,9 +11,9 @@ import numpy as np
 import symgraph as sg
 import symgraph.tensor as T
 from agents.base.agent import Agent, second_handle, session_of
-from agents.parts.extras import require
 from agents.parts.spaces import MASK, Layout, Leaf
 from agents.run.policy import Policy
+from symgraph.extras import require
 
 Call = Callable[[Sequence[np.ndarray]], Sequence[Any]]
 Steps = Sequence[np.ndarray]  # one leaf of the actions, at each step

@@ -9,8 +9,8 @@ import gymnasium as gym
 
 from agents.base.agent import Agent, session_of
 from agents.options.option import count
-from agents.parts.extras import require
 from agents.run.evaluation import Evaluation
+from symgraph.extras import require
 
 _MOST_FRAMES = 600
 

@@ -14,7 +14,8 @@ from typing import Any, NamedTuple, NoReturn
 import symgraph as sg
 from agents.base.loading import load
 from agents.envs.resolve import id_of
-from agents.options import catalogue
+from agents.options import catalogue, named_edit
+from agents.options.edit_list import Edits
 from agents.options.files import parse_mapping, read_config
 from agents.options.option import boolean, describe
 from agents.options.presets import find_preset, over_preset
@@ -44,7 +45,7 @@ class Verb(argparse.ArgumentParser):
         flags = (self._option_string_actions.get(word.partition("=")[0]) for word in argv)
         for flag, times in Counter(filter(None, flags)).items():
             name = flag.option_strings[-1]
-            if times > 1 and flag.nargs != 0 and not isinstance(flag, Merged):
+            if times > 1 and flag.nargs != 0 and not isinstance(flag, Merged | _Edit):
                 warnings.warn(f"{name} is repeated, and only the last counts.", stacklevel=1)
             if flag.nargs is None and vars(args)[flag.dest] == "":  # from an unset $VARIABLE, say
                 warnings.warn(f"{name} was given an empty value.", stacklevel=1)
@@ -77,13 +78,22 @@ class RunParser(Verb):
         self.add_argument("run", metavar="RUN", help="a run's folder, or a checkpoint's")
         self.add_argument("--env", metavar="ENV", help="a Gymnasium id; default: the run's")
         self.add_argument("--algorithm", metavar="MODULE:CLASS", help="if it is one of your own")
+        self.add_argument(
+            "--edit",
+            metavar="MODULE:NAME",
+            nargs=1,
+            action=_Edit,
+            help="each of your own that it has",
+        )
 
     def read(
         self, argv: Sequence[str], *, plays: bool = True
     ) -> tuple[argparse.Namespace, dict[str, Path]]:
         """The arguments, and the folder of each member by its name; a lone agent's is empty."""
         args = self.parse(argv)
-        look_here(args.env, args.algorithm)
+        look_here(args.env, args.algorithm, args.edit)
+        for name in args.edit or ():
+            named_edit.find(name)  # once it is imported, loading finds it
         if checkpoint.find(args.run) is not None:
             return args, {"": Path(args.run)}
         about = group.read(args.run)[0]
@@ -194,6 +204,7 @@ class Parser(Verb):
         config |= {
             name: x for name, x in vars(args).items() if name in ("seed", *names) and x is not None
         }
+        look_here(config.get("edits"))
         if args.no_preset:
             config.pop("preset", None)
         wanted = not args.no_preset and config.get("preset") is None
@@ -224,6 +235,18 @@ class Parser(Verb):
         for name, about in describe(algorithm.Config).items():
             if about.is_code:
                 continue
+            names.append(name)
+            if about.type is Edits:
+                text = "A named edit, or module:NAME, and its arguments. Repeat it for several."
+                group.add_argument(
+                    "--edit",
+                    dest=name,
+                    nargs="+",
+                    action=_Edit,
+                    metavar=("NAME", "KEY=X"),
+                    help=text,
+                )
+                continue
             how: dict[str, Any] = {"metavar": "X"}
             if about.kinds[0] is bool:
                 how = {"nargs": "?", "const": True, "metavar": "BOOL"}
@@ -233,7 +256,6 @@ class Parser(Verb):
                 how = {"metavar": "ARGS", "action": Merged}
             text = f"{about.help} {about.choices}Default: {about.default}.".replace("%", "%%")
             group.add_argument(f"--{name.replace('_', '-')}", dest=name, help=text, **how)
-            names.append(name)
         return names
 
 
@@ -244,6 +266,13 @@ class Merged(argparse.Action):
         found, earlier = parse_mapping(values, option_string), vars(namespace)[self.dest]
         earlier = {} if earlier is self.default or found is None else earlier
         setattr(namespace, self.dest, earlier | (found or {}))
+
+
+class _Edit(argparse.Action):
+    """Takes `--edit NAME beta=3` as the text of one more edit."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
+        setattr(namespace, self.dest, [*(vars(namespace)[self.dest] or ()), " ".join(values)])
 
 
 class _Joined(argparse.Action):

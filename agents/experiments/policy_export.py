@@ -11,9 +11,10 @@ import jax
 import symgraph as sg
 import symgraph.tensor as T
 from agents.base.agent import Agent, session_of
+from agents.declare.markers import decided
 from agents.experiments import export_check
-from agents.parts.extras import require
 from agents.store.checkpoint import replace_file
+from symgraph.extras import require
 
 Named = dict[str, T.Tensor]
 
@@ -91,18 +92,8 @@ def _policy(agent: Agent) -> tuple[Named, Named]:
     memory = {name: x for name, x in acting.memory.items() if choice.memory[name] is not x}
     outputs |= {f"next_{name}": choice.memory[name] for name in memory}
     return {x.name: x for x in obs} | memory, dict(
-        zip(outputs, sg.rewrite(list(outputs.values()), _decided), strict=True)
+        zip(outputs, sg.rewrite(list(outputs.values()), decided), strict=True)
     )
-
-
-def _decided(node: T.Tensor) -> T.Tensor | None:
-    """The branch of a `where` on a constant, which leaves dropout's draws out."""
-    if node.op is not T.where or len(node.inputs) != 3 or node.inputs[0].ndim:
-        return None
-    if any(x.op is None for x in sg.ancestors(node.inputs[0])):
-        return None
-    branch = node.inputs[1 if node.inputs[0].get() else 2]
-    return branch if (branch.shape, branch.dtype) == (node.shape, node.dtype) else None
 
 
 def _pure(inputs: Named, outputs: Named) -> Callable[..., Any]:

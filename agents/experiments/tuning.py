@@ -18,10 +18,10 @@ from agents.experiments import cluster
 from agents.options import catalogue
 from agents.options.files import from_config, with_option_names
 from agents.options.option import check_names, count, describe, to_plain
-from agents.parts.extras import require
 from agents.run.loop import DivergenceError
 from agents.store import checkpoint, snapshot
 from agents.store.run_folder import locked
+from symgraph.extras import require
 
 _STAGES = 4  # a trial is scored after each, and may be pruned
 _BATCH = 4  # trials that are chosen together, so that a cluster's results equal those from here

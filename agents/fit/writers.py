@@ -4,7 +4,7 @@ import os
 import time
 from typing import Any, Protocol
 
-from agents.parts.extras import require
+from symgraph.extras import require
 
 
 class Writer(Protocol):

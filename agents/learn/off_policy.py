@@ -133,7 +133,7 @@ class _ReplayRoutine(Routine):
             self.replay = Replay(update.fields, how.buffer_size, n_envs=self.n_envs)
         else:
             self.replay = Replay(update.fields, recording.rows, starts=recording.starts)
-            rows_of(self.replay).share()
+            rows_of(self.replay).share({*_stored(spec), *spec.fields.of(Kind.INFO)})
         # All of the sampler's Steps are made here, so that its Variables and draws are the agent's.
         with sg.Scope("replay", reuse=True):
             build(how.sampler, self.replay)

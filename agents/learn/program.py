@@ -12,6 +12,7 @@ from agents.declare.spec import Spec, Updates
 from agents.learn.acting import Acting
 from agents.learn.learner import Learner, routine_of, unrolls_targets
 from agents.learn.recurrence import TargetMemory, learned
+from agents.learn.resets import Resets
 from agents.learn.reuse import Reuse
 from agents.parts.fields import Batch
 from agents.parts.storage import check_room, row_bytes
@@ -25,7 +26,7 @@ class Program:
         fields: Those that are stored.
         reuse: What a loop's update need not compute.
         round_steps: The env steps of a round.
-        splits: Whether `round_in_two` can serve: nothing is tracked on the new rows.
+        splits: Whether `round_in_two` can serve: nothing is tracked on the new rows, or reset.
     """
 
     def __init__(self, spec: Spec, learner: Learner) -> None:
@@ -51,7 +52,10 @@ class Program:
         )
         self.acting = Acting(spec, self.body, self.fields, self.reuse.kept)
         self.round_steps = self.routine.n_steps * self.routine.n_envs
-        self.splits = self.routine.splits and not self.body.before and not self.body.after
+        period, self._resets = spec.config.inherited("reset_every"), None
+        if period:
+            self._resets = Resets(period, spec.clock, self.update, self.targets)
+        self.splits = self.routine.splits and not (self.body.before or self.body.after or period)
         size = self.round_steps * sum(map(row_bytes, self.fields.values()))
         check_room(size, f"A round of {self.round_steps:,} transitions")
         self._totals = [variable for _, variable in self.update.totals]
@@ -72,7 +76,18 @@ class Program:
             self.routine.round, known=self.reuse.known(batch) if fresh else {}
         )
         learning = self.tracking(learn, {name: batch[name] for name in self.fields})
-        return sg.Step(updates=self.spec.clock.advance(self.round_steps).then(learning).updates)
+        return self.counted(self.round_steps, learning)
+
+    def counted(self, steps: int, learning: sg.Step) -> sg.Step:
+        """Move the clock, learn, and make any reset that is due."""
+        step = self.spec.clock.advance(steps).then(learning)
+        step = step.then(self._resets.after(steps)) if self._resets else step
+        return sg.Step(updates=step.updates)
+
+    @property
+    def tensors(self) -> object:
+        """All that it computes with."""
+        return self.body, self.routine.tensors, self._resets and self._resets.values
 
     def round_in_two(self, rollout: Batch, early: T.Tensor, made: T.Tensor) -> sg.Step:
         """`round`, as `Routine.round_in_two` divides it. The clock moves in the later call."""

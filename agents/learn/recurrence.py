@@ -85,16 +85,17 @@ def _through_time(fields: Fields, memory: Memory, stored: T.Tensor | None) -> Me
 
     def step(state: list[T.Tensor], ended: T.Tensor, *rows: T.Tensor) -> Any:
         if resumed:
-            state = [_where(rows[0], *x) for x in zip(rows[1 : 1 + count], state, strict=True)]
+            state = [by_rows(rows[0], *x) for x in zip(rows[1 : 1 + count], state, strict=True)]
         given = dict(zip((*olds, *outside), (*state, *rows[len(resumed) :]), strict=True))
-        return [_where(ended, T.zeros((), x.dtype), x) for x in sg.clone(news, given)], state
+        return [by_rows(ended, T.zeros((), x.dtype), x) for x in sg.clone(news, given)], state
 
     first = [fields.by_time(x)[0] for x in olds]
     states = T.scan(step, first, [fields.by_time(x) for x in (ended, *resumed, *outside)])[1]
     return {old: by_row(x, ended) for old, x in zip(olds, states, strict=True)}
 
 
-def _where(rows: T.Tensor, chosen: T.Tensor, other: T.Tensor) -> T.Tensor:
+def by_rows(rows: T.Tensor, chosen: T.Tensor, other: T.Tensor) -> T.Tensor:
+    """`T.where`, with a condition for each row."""
     return T.where(rows.reshape(-1, *[1] * (other.ndim - 1)), chosen, other)
 
 

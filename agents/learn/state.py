@@ -100,6 +100,10 @@ class State:
                 if v not in self._first and (v in written or is_stream(path)):
                     self._first[v] = v.value
 
+    def first_value(self, variable: T.Variable) -> np.ndarray:
+        """What `reseed` gives a Variable that the graph's seed does not decide."""
+        return self._first.get(variable, variable.value)
+
     def reseed(self, seed: int) -> None:
         """Start over, as if built with this seed."""
         for variable, value in self._first.items():

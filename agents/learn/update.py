@@ -30,6 +30,7 @@ class Update:
         fields: What to store: a transition's fields, and others that are read.
         sequential: Whether a batch must be whole sequences.
         params: The Variables that it trains.
+        learned: Those, and the state of their optimizers and layers.
         losses: The names of the metrics that are parts of a loss.
         totals: For each optimizer, its metrics' names and a Variable with their count and sums.
         lead: The index of an optimizer that runs in every update, if any does.
@@ -67,6 +68,7 @@ class Update:
             memory = unrolled(fields, learned(fields, remembered), body)
             self.sequential = bool(memory)
             self.totals: list[tuple[list[str], T.Variable]] = []
+            self.learned: list[T.Variable] = []
             self.stopped: T.Variable | None = None
             self.waiting: T.Tensor | None = None
             body = with_memory(body, memory)
@@ -187,6 +189,7 @@ class Update:
             )
         loss, metrics = self._side_by_side((objective.loss, metrics))
         updates = objective.optimizer(loss, params=params, **objective.settings).updates
+        self.learned += [*dict(moving), *updates]
         with sg.Scope("metrics"):
             totals = Owned(0.0, "totals", (1 + len(metrics),), lifetime=Lifetime.UNSAVED)
         self.totals.append((list(metrics), totals))

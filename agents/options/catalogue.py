@@ -4,6 +4,7 @@ import importlib
 import sys
 import warnings
 import weakref
+from collections.abc import Callable
 from importlib.metadata import entry_points
 from typing import Any
 
@@ -63,24 +64,30 @@ def find_algorithm(name: str, *, may_import: bool = True) -> Any:
             ) from error
         return _checked(found, name)
     for known, algorithm in _shipped.items():
-        if _plain(known) == _plain(attribute):
+        if plain(known) == plain(attribute):
             return algorithm
-    for entry in entry_points(group="symgraph.agents"):
-        if _plain(entry.name) == _plain(attribute):
-            try:
-                return _checked(entry.load(), name)
-            except Exception as error:
-                warnings.warn(
-                    f"The agent plugin {entry.name!r} ({entry.value}) failed to load: {error!r}",
-                    stacklevel=2,
-                )
-                raise ValueError(
-                    f"The algorithm {name!r} comes from a plugin that failed to load."
-                ) from error
+    if found := from_plugin("agent", attribute, _checked):
+        return found
     raise ValueError(f"There is no algorithm {name!r}. {sg.suggest(name, names())}")
 
 
-def _plain(name: str) -> str:
+def from_plugin(kind: str, name: str, check: Callable[[Any, str], Any]) -> Any:
+    """What is installed under this name in the group `symgraph.<kind>s`; None if nothing is."""
+    for entry in entry_points(group=f"symgraph.{kind}s"):
+        if plain(entry.name) == plain(name):
+            try:
+                return check(entry.load(), name)
+            except Exception as error:
+                warnings.warn(
+                    f"The {kind} plugin {entry.name!r} ({entry.value}) failed to load: {error!r}",
+                    stacklevel=3,
+                )
+                raise ValueError(f"{name!r} comes from a plugin that failed to load.") from error
+    return None
+
+
+def plain(name: str) -> str:
+    """A name as it is compared: in any letter case, and with or without `_` and `-`."""
     return name.lower().replace("_", "").replace("-", "")
 
 

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal, cast
 
 import optax
 
+from agents.options.edit_list import Edits
 from agents.options.option import Float, changed, describe, option, redefines, unmet
 from agents.parts.networks import CNN, Activation, Body
 
@@ -70,6 +71,7 @@ class Config:
     bonus_bins: int = option(
         10, "The counted cells along each axis.", low=1, high=2**20, only_with={"bonus": "count"}
     )
+    edits: Edits = option(Edits(), "Named edits, made in this order.")
     gradient_stats: bool = option(False, "Log the sizes of weights and gradients.")
     log_info: tuple[str, ...] = option((), "Keys of info to log, as of each episode's last step.")
     max_episode_steps: int | None = option(

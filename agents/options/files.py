@@ -13,7 +13,7 @@ from typing import Any
 from agents.options import catalogue
 from agents.options.literals import MAX_DEPTH, from_json, read_mapping, read_value, unique
 from agents.options.option import boolean
-from agents.parts.extras import require
+from symgraph.extras import require
 
 MAX_BYTES, MAX_VALUES = 2**18, 50_000
 # The keys of a run's config that say how it is trained and watched, and not what the agent is.

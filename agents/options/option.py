@@ -14,7 +14,7 @@ import types
 import typing
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sized
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -53,6 +53,19 @@ def option(
     """
     about = {"help": help, "low": low, "high": high, "schedule": schedule, "only_with": only_with}
     return dataclasses.field(default=default, metadata=about | {"saved": saved})
+
+
+class Composite:
+    """The type of an option whose values read and write themselves."""
+
+    @classmethod
+    def read(cls, value: Any) -> Self:
+        """One of these, from whatever stands for it."""
+        raise NotImplementedError
+
+    def write(self) -> Any:
+        """The JSON value from which `read` gives it back. Code raises TypeError."""
+        raise NotImplementedError
 
 
 class Option(NamedTuple):
@@ -99,6 +112,8 @@ class Option(NamedTuple):
 
     def write(self, value: Any) -> Any:
         """The JSON value from which `read` gives `value` back. Code raises TypeError."""
+        if isinstance(value, Composite):
+            return value.write()
         value = os.fspath(value) if isinstance(value, os.PathLike) else value
         if isinstance(value, schedules.Schedule) and value.numbers():
             return str(value)
@@ -115,6 +130,8 @@ class Option(NamedTuple):
             return self._words[word]
         kind = self.kinds[0]
         origin = typing.get_origin(kind) or kind
+        if isinstance(origin, type) and issubclass(origin, Composite):
+            return origin.read(value)
         if kind is bool:
             return boolean(value)
         if kind is int:

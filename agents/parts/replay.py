@@ -117,6 +117,11 @@ class Replay:
         cursor = [(self._head + count) % self.capacity, T.minimum(self.size + count, self.capacity)]
         return sg.Step(updates=updates | {self._rows.cursor: T.stack(cursor)})
 
+    def write(self, rows: T.Tensor, fields: Batch) -> sg.Step:
+        """The Step that changes small fields of written rows. The row `capacity` is none."""
+        columns = {self._fields[key]: x for key, x in fields.items()}
+        return sg.Step(updates={v: T.index_update(v, rows, x) for v, x in columns.items()})
+
     def interrupt(self) -> sg.Step:
         """The Step that says that the next rows do not continue the last ones."""
         return sg.Step(updates={} if self._stride is None else {self._stride: 0})

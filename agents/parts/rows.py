@@ -1,6 +1,6 @@
 """The Variables of a replay buffer, and how they are saved and given another size."""
 
-from collections.abc import Mapping
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -38,10 +38,10 @@ class Rows(Keeper):
             )
         return self.columns[name]
 
-    def share(self) -> None:
-        """Say that the columns so far, and their frames, are the same whatever the seed."""
+    def share(self, names: Collection[str]) -> None:
+        """Say that these columns, and all frames, are the same whatever the seed."""
         frames = [x for ring in self.frames.values() for x in (*ring.lasting, *ring.running)]
-        for variable in (*self.columns.values(), *frames):
+        for variable in (*(x for name, x in self.columns.items() if name in names), *frames):
             variable.shared = True
 
     def trim(self, arrays: Arrays) -> dict[str, np.ndarray]:
@@ -89,15 +89,6 @@ class Rows(Keeper):
             order = order[np.flatnonzero(lost).max(initial=-1) + 1 :]
         # Rows stay in their places if they can, so that a run goes on exactly.
         return np.arange(size) if len(order) == size == self.capacity else order[-self.capacity :]
-
-    def inherit(self, old: Mapping[str, T.Variable]) -> list[T.Variable]:
-        added = [name for name, x in self.columns.items() if x.path not in old]
-        if added and self.cursor.path in old and old[self.cursor.path].value[1]:
-            raise ValueError(
-                f"The edit reads {added[0]}, which the transitions in replay do not have. Edit "
-                "before training, or reset() first."
-            )
-        return []
 
 
 def substitutes(good: T.Tensor) -> T.Tensor:

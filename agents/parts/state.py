@@ -70,7 +70,7 @@ class Keeper:
         return {}
 
     def inherit(self, old: Mapping[str, T.Variable]) -> list[T.Variable]:
-        """After an edit, which of its Variables must start again. It may refuse the edit."""
+        """After an edit, which of its Variables must start again."""
         return []
 
 

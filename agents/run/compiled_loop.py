@@ -79,12 +79,10 @@ class CompiledLoop:
         rounds, most = T.Placeholder((), "int32"), T.Placeholder(())
         plan = T.Placeholder((MOST_STRETCHES,), "int32")
         if envs is None:
-            one = sg.Step(
-                (1, 0), program.spec.clock.advance(1).then(program.routine.replayed()).updates
-            )
+            one = sg.Step((1, 0), program.counted(1, program.routine.replayed()).updates)
             start, until, episodes = sg.Step(), None, sg.Step(T.zeros(0))
         else:
-            one, start = _round(program, envs), envs.start
+            one, start = one_round(program, envs), envs.start
             ended = envs.episodes[envs.columns.index("episodes")].sum()
             until = ended >= most if executor.alone else None
             episodes = sg.Step(envs.episodes.sum(1), {envs.episodes: 0})
@@ -96,7 +94,7 @@ class CompiledLoop:
         return executor.compile([plan, most], sg.Step(outputs, step.updates))
 
 
-def _round(program: Program, envs: CompiledEnvs) -> sg.Step:
+def one_round(program: Program, envs: CompiledEnvs) -> sg.Step:
     """One round. It outputs 1, and whether an env gave NaN or inf, which the weights never see."""
     rollout = program.rollout(fresh=True)
     feed = {x: envs.rollout.outputs[name] for name, x in rollout.items()}

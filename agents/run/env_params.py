@@ -30,7 +30,11 @@ class EnvParams:
 
     def get(self) -> Any:
         """What the Variables hold, nested as the env takes it."""
-        return self._tree.unflatten([v.value for v in self.variables])
+        return self.nested([v.value for v in self.variables])
+
+    def nested(self, leaves: list[Any]) -> Any:
+        """A value for each Variable, nested as the env takes them."""
+        return self._tree.unflatten(leaves)
 
     def fits(self, params: Any) -> bool:
         """Whether these are nested as the env's are. Lists may stand for arrays."""

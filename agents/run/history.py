@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import symgraph as sg
-from agents.parts.extras import require
+from symgraph.extras import require
 
 
 class History:

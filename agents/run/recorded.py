@@ -9,6 +9,7 @@ import numpy as np
 import symgraph as sg
 import symgraph.tensor as T
 from agents.envs.demonstrations import as_fields
+from agents.learn.backfill import filling, formulas
 from agents.learn.program import Program
 from agents.parts.replay import rows_of
 from agents.parts.state import Lifetime, lifetime_of
@@ -42,22 +43,32 @@ def add_transitions(session: Session, given: Mapping[str, np.ndarray]) -> None:
 def _store(session: Session, given: Mapping[str, np.ndarray], *, track: bool) -> None:
     """Store rows in each member's replay. With `track`, its normalisers see them too."""
     program, executor = session.program, session.executor
-    arrays = list(as_fields(given, program.fields).values())
+    computed = _computed(program, given)
+    fields = program.fields.only(program.fields.keys() - computed)
+    arrays = list(as_fields(given, fields).values())
     chunk = min(CHUNK, program.routine.buffer().capacity)
 
     def store(rows: int, program: Program) -> Compiled:
-        batch, learn = program.fields.placeholders(rows), program.routine.store
+        inputs, learn = fields.placeholders(rows), program.routine.store
+        like = {name: program.fields[name] for name in computed}
+        batch = inputs | {name: T.zeros((rows, *x.shape[1:]), x.dtype) for name, x in like.items()}
         step = program.tracking(learn, batch, lanes=1) if track else learn(batch)
-        return executor.compile(list(batch.values()), sg.Step(updates=step.updates))
+        step = step.then(filling(program, computed, rows, 1)) if computed else step
+        return executor.compile(list(inputs.values()), sg.Step(updates=step.updates))
 
     restart = session.cached("restart", lambda x: executor.compile([], x.routine.restart()))
     restart()
     for start in range(0, len(arrays[0]), chunk):
         rows = [np.array(x[start : start + chunk]) for x in arrays]
-        session.cached(("store", len(rows[0]), track), functools.partial(store, len(rows[0])))(
-            *rows
-        )
+        key = "store", len(rows[0]), track, computed
+        session.cached(key, functools.partial(store, len(rows[0])))(*rows)
     restart()
+
+
+def _computed(program: Program, given: Mapping[str, np.ndarray]) -> frozenset[str]:
+    """The fields that recorded rows lack, and that can be computed from them."""
+    lacking = program.fields.keys() - given.keys() - program.fields.frames().keys()
+    return frozenset(formulas(program, lacking))
 
 
 def stored_rows(session: Session) -> int:
@@ -77,7 +88,8 @@ def load_dataset(session: Session) -> None:
                 "This agent was saved without its data. Pass the Dataset to agents.load as env=."
             )
         # After an interrupted call, the rows that it stored are not stored again.
-        arrays = as_fields(recording.arrays, session.program.fields)
+        fields, computed = session.program.fields, _computed(session.program, recording.arrays)
+        arrays = as_fields(recording.arrays, fields.only(fields.keys() - computed))
         rest = {name: x[stored:] for name, x in arrays.items()}
         _store(session, rest, track=not session.knows_data)
     session.knows_data = True

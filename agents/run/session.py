@@ -11,14 +11,18 @@ from typing import Any, TypeVar
 
 import symgraph as sg
 import symgraph.tensor as T
-from agents.declare.declaration import Declaration, EditError, editing, spec_of
+from agents.declare.declaration import Declaration, EditError, amend, editing, spec_of
+from agents.declare.float_options import setting_values
+from agents.declare.named import apply_edit, scope_of
 from agents.declare.spec import Spec
 from agents.declare.transition import declare_transition
 from agents.envs.copies import copy_env
 from agents.envs.source import Source
+from agents.learn.backfill import check_computable, filling
 from agents.learn.learner import Learner, declare_for, own_bytes
 from agents.learn.program import Program
 from agents.learn.state import State, Values, assign, is_stream
+from agents.options.config import Config
 from agents.parts.state import Lifetime, is_shared, lifetime_of
 from agents.parts.storage import check_room
 from agents.run import devices
@@ -176,8 +180,9 @@ class Session:
 
     def become(self, member: Member) -> None:
         """Make the graph's Variables start over, with this seed and these float options."""
+        values = setting_values(member.config)
         for name, setting in self.spec.settings.items():
-            setting.set(vars(member.config)[name])
+            setting.set(values[name])
         self.state.reseed(member.seed)
         self.spec.clock.total.update(float(self.total_steps or 0))
 
@@ -218,9 +223,9 @@ class Session:
         self._complete()
 
     @contextlib.contextmanager
-    def edit(self) -> Iterator[Declaration]:
+    def edit(self, scope: sg.Scope) -> Iterator[Declaration]:
         """A `g` whose Spec takes this one's place if its block ends well and it derives."""
-        state, original, program, scope = self.derived, self.spec, self.program, sg.Scope("edit")
+        state, original, program = self.derived, self.spec, self.program
         if state.graph.scope_name != "/":
             raise ValueError("An edit of this agent is open already.")
         old = state.saved
@@ -230,7 +235,10 @@ class Session:
             self._refuse_derived(spec_of(g))
             self.executor.show(0, [v for v in old.values() if is_shared(v)])
             self.spec = spec_of(g)
-            self._derive()
+            lacking = self._derive().fields.keys() - program.fields.keys()
+            rows = 0 if program.routine.replay is None else int(program.routine.replay.size.get())
+            if rows:
+                check_computable(self.program, lacking)
             restarted = state.carry_over(old)
         except BaseException:
             state.graph.discard(scope.path)
@@ -240,6 +248,23 @@ class Session:
                 self._complete(state.carry_over(old))
             raise
         self._complete(restarted)
+        if rows and lacking:
+            with sg.Graph(device=self.devices[0]):
+                step = filling(self.program, lacking, rows, self.spec.config.n_envs)
+                self.executor.compile([], step)()
+
+    def add_edit(self, configs: list[Config]) -> None:
+        """Give each member a config that has one more named edit, and make that edit."""
+        old = self.members
+        *_, (label, edit) = configs[0].edits.labelled().items()
+        self.members = [dataclasses.replace(x, config=y) for x, y in zip(old, configs, strict=True)]
+        try:
+            with self.edit(scope_of(label)) as g:
+                apply_edit(g, label, edit)
+                amend(g, config=configs[0])
+        except BaseException:
+            self.members = old
+            raise
 
     def close(self) -> None:
         """Close the loop's envs."""
@@ -284,7 +309,7 @@ class Session:
             self._envs = CompiledEnvs(program, params, unroll) if compiled else None
         body = program.body
         tracked = [variable for variable, _ in (*body.moving, *body.before, *body.after)]
-        self.state.adopt((body, program.routine.tensors), {*program.update.params, *tracked})
+        self.state.adopt(program.tensors, {*program.update.params, *tracked})
         self._program = program
         return program
 

@@ -62,6 +62,7 @@ def take(
         "options": options,
         "options_in_code": code,
         "edits": session.spec.edits,
+        "named_edits": [edit.record() for edit in member.config.inherited("edits")],
         "steps": session.steps,
         "total_steps": session.total_steps,
         "data_seen": session.knows_data,
@@ -75,7 +76,7 @@ def prepare(
     session: Session, saved: Sequence[Saved], diverged: Mapping[int, str] | None = None
 ) -> Callable[[], None]:
     """Check a checkpoint for each member. Returns the function that then restores them all."""
-    diverged, values = diverged or {}, [_values(session, x) for x in saved]
+    diverged, values = diverged or {}, [_values(session, *x) for x in enumerate(saved)]
     # A member that diverged keeps its last good checkpoint, which is older than the others'.
     live = [i for i in range(len(saved)) if i not in diverged] or [0]
     first, manifest = values[live[0]], saved[live[0]].manifest
@@ -103,7 +104,7 @@ def prepare(
 def showing(session: Session, index: int, saved: Saved) -> Iterator[None]:
     """Let the graph's Variables show a checkpoint's policy in place of a member's."""
     with warnings.catch_warnings(action="ignore"):
-        values = _values(session, saved)
+        values = _values(session, index, saved)
     session.show(index, replay=False)
     values = {v: x for v, x in values.items() if not session.state.is_derived(v)}
     old: Values = {v: v.value for v in values}
@@ -147,9 +148,9 @@ def _same_data(session: Session, manifest: dict[str, Any]) -> bool:
     return ours is not None and theirs is not None and ours.digest == theirs["digest"]
 
 
-def _values(session: Session, saved: Saved) -> Values:
+def _values(session: Session, index: int, saved: Saved) -> Values:
     manifest, source, state = dict(saved.manifest), session.source, session.derived
-    _check(session, manifest)
+    _check(session, index, manifest)
     arrays = checkpoint.read_arrays(saved.folder, manifest, state.in_pieces())
     migrate(manifest, arrays, state)
     added = added_since(arrays, state)
@@ -196,10 +197,12 @@ def _open_masks(session: Session, arrays: Mapping[str, np.ndarray]) -> dict[str,
     }
 
 
-def _check(session: Session, manifest: dict[str, Any]) -> None:
+def _check(session: Session, index: int, manifest: dict[str, Any]) -> None:
     source, edits = session.source, list(session.spec.edits)
     try:
         saved_source(manifest).check_spaces(source)
+        named = session.members[index].config.inherited("edits")
+        named.check_same(manifest.get("named_edits", []))
     except ValueError as error:
         raise CheckpointError(str(error)) from None
     check_algorithm(session.algorithm, manifest)

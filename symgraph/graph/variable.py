@@ -164,9 +164,13 @@ class Stream(Variable):
 
     def reseed(self, graph_seed: int) -> None:
         """Restart the stream as in a graph with this seed."""
-        source = f"{graph_seed}{self.path}" if self._own_seed is None else str(self._own_seed)
-        self._initializer = np.frombuffer(hashlib.sha256(source.encode()).digest()[:8], "<u4")
+        self._initializer = self.first_key(graph_seed)
         self.reset()
+
+    def first_key(self, graph_seed: int) -> np.ndarray:
+        """Where it starts in a graph with this seed."""
+        source = f"{graph_seed}{self.path}" if self._own_seed is None else str(self._own_seed)
+        return np.frombuffer(hashlib.sha256(source.encode()).digest()[:8], "<u4")
 
 
 class Refusal(Variable):

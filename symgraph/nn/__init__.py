@@ -2,6 +2,7 @@
 
 from symgraph.nn import initializers, layers, losses, optimizers, schedules
 from symgraph.nn._activations import glu, leaky_swish
+from symgraph.nn._foreign import from_equinox, from_flax
 from symgraph.tensor import (
     celu,
     elu,
@@ -29,6 +30,8 @@ from symgraph.tensor import standardize as normalize
 __all__ = [
     "celu",
     "elu",
+    "from_equinox",
+    "from_flax",
     "gelu",
     "glu",
     "hard_sigmoid",

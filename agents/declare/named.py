@@ -1,0 +1,32 @@
+"""Making a named edit, with its float arguments as graph state."""
+
+import symgraph as sg
+from agents.declare.declaration import Declaration, EditError, amend, collect_updates, spec_of
+from agents.declare.float_options import hold
+from agents.options.named_edit import Edit
+from agents.parts.schedules import Schedule
+
+
+def scope_of(label: str) -> sg.Scope:
+    """That of an edit's Variables, whether it is made with the agent or added later."""
+    return sg.Scope(f"edit.{label}")
+
+
+def apply_edit(g: Declaration, label: str, edit: Edit) -> None:
+    """Make it, in its Scope. The agent's options record it, so it leaves no notes in the Spec."""
+    edit.check_lone()
+    before = spec_of(g)
+    with sg.Scope("arguments"):
+        settings, values = hold(edit.floats, before.clock)
+    amend(g, settings={**before.settings, **{f"{label}.{k}": x for k, x in settings.items()}})
+    try:
+        edit.kind.function(g, **{**edit.arguments, **values})
+    except (KeyError, EditError) as error:
+        raise EditError(f"The edit {label} does not fit this agent. {error.args[0]}") from error
+    if spec_of(g).body is before.body:
+        raise EditError(f"The edit {label} changes nothing. It must call g.replace or the like.")
+    for name, x in edit.floats.items():
+        if isinstance(x, Schedule):
+            g.watch(f"{label}/{name}", values[name])
+    collect_updates(g)
+    amend(g, edits=before.edits)
