@@ -49,8 +49,19 @@ def blind(seeds: list[int], options: dict[str, Any]) -> Result:
         step=lambda *arguments: hidden(*twin.step(*arguments)),
         observation_space=places,
     )
-    shared = SHARED
-    runs = {"Recurrent DQN": RECURRENT, "DQN": PLAIN}
+    shared = {"total_steps": 200_000, "buffer_size": 100_000, "learning_starts": 1000}
+    shared |= {"learning_rate": "linear:5e-3,0", "train_freq": 8, "target_update_interval": 500}
+    shared |= {
+        "gamma": 0.97,
+        "n_steps": 5,
+        "double": True,
+        "loss": "squared",
+        "normalize_obs": True,
+    }
+    runs = {
+        "Recurrent DQN": {"recurrent": "lstm", "recurrent_size": 32, "net_arch": (), "burn_in": 4},
+        "DQN": {"batch_size": 512},  # as many steps as the other's 32 sequences of 16
+    }
     lines, medians = list(HEAD), []
     for (name, own), gate in zip(runs.items(), ("400", "under 100"), strict=True):
         population = agents.Population(agents.DQN, env, seeds, **shared | own | options)
@@ -84,7 +95,11 @@ def logs(seeds: list[int], options: dict[str, Any]) -> Result:
         clone.imitate(arrays, clone.config.total_steps or 0)
         cloned.append(clone.evaluate(100, "Pendulum-v1").mean)
     bar, met = max(own.sum() / 100, statistics.median(cloned)), True
-    lines = [*HEAD, f"| The logs' mean | {own.sum() / 100:.0f} | | |", f"| Cloning | {each(cloned)} | |"]
+    lines = [
+        *HEAD,
+        f"| The logs' mean | {own.sum() / 100:.0f} | | |",
+        f"| Cloning | {each(cloned)} | |",
+    ]
     for algorithm in (agents.IQL, agents.CQL, agents.TD3BC):
         population = agents.Population(algorithm, data, seeds, preset="Pendulum-v1", **options)
         population.fit(progress=False)

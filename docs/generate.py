@@ -19,6 +19,7 @@ FAMILIES = {
     "Stochastic policies": agents.PolicyConfig,
     "On-policy agents": agents.OnPolicyAgent.Config,
     "On-policy agents with a critic": agents.ActorCriticAgent.Config,
+    "ε-greedy agents": agents.GreedyAgent.Config,
     "Off-policy agents": agents.OffPolicyAgent.Config,
     "Off-policy agents with an actor": agents.QActorAgent.Config,
 }
@@ -53,16 +54,22 @@ def pages() -> dict[Path, dict[str, str]]:
         f"## {title}\n\n{table(own(config))}" for title, config in FAMILIES.items()
     )
     found = {DOCS / "options.md": {"options": shared}}
+    rows = ["| Edit | Argument | Default | Meaning |", "|---|---|---|---|"]
+    for name in agents.edits.__all__:
+        for i, x in enumerate(getattr(agents.edits, name).options.values()):
+            rows.append(f"| {f'`{name}`' * (not i)} | `{x.name}` | `{x.default!r}` | {x.help} |")
+    found[DOCS / "named-edits.md"] = {"arguments": "\n".join(rows)}
     for name in catalogue.names():
         if (algorithm := getattr(agents, name, None)) is None:
             continue
         config, extra = algorithm.Config, {}
         if "demonstrations" in describe(config):
             extra["demonstrations"] = {"obs": np.zeros((1, 3))}
-        agent = algorithm("CartPole-v1" if name == "DQN" else "Pendulum-v1", net_arch=(), **extra)
+        greedy = issubclass(algorithm, agents.GreedyAgent)
+        agent = algorithm("CartPole-v1" if greedy else "Pendulum-v1", net_arch=(), **extra)
         nodes = (
             f"{listed(session_of(agent).spec.body.named)}."
-            + " Discrete actions have `logits`." * (name != "DQN")
+            + " Discrete actions have `logits`." * (not greedy)
         )
         groups = [title.lower() for title, x in FAMILIES.items() if issubclass(config, x)]
         text = f"It has the [shared options](../options.md) of {', '.join(groups[:-1])}"

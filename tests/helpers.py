@@ -29,7 +29,21 @@ SMALL = {
     "SAC": _REPLAY,
     "DADS": _REPLAY | {"dynamics_arch": (8,)},
 }
-CONTINUOUS = {"DDPG", "TD3", "SAC", "DADS"}
+# The algorithms that are newer than format 1. Each has proofs of its own in `algorithms/`.
+NEWER = {
+    "QRDQN": SMALL["DQN"] | {"n_quantiles": 3},
+    "IQN": SMALL["DQN"] | {"n_quantiles": 3, "n_target_quantiles": 2, "n_action_quantiles": 4},
+    "Rainbow": SMALL["DQN"] | {"n_atoms": 5},
+    "PQN": _EPOCHS | {"n_envs": 1},
+    "TQC": _REPLAY | {"n_quantiles": 3, "top_quantiles_to_drop_per_net": 1},
+    "CrossQ": _REPLAY,
+    "TD3BC": _REPLAY,
+    "IQL": _REPLAY,
+    "CQL": _REPLAY,
+}
+ALL = SMALL | NEWER
+OF_VALUES = ["DQN", "QRDQN", "IQN", "Rainbow", "PQN"]
+CONTINUOUS = {"DDPG", "TD3", "SAC", "DADS", "TQC", "CrossQ", "TD3BC", "IQL", "CQL"}
 FIVE = ["REINFORCE", "A2C", "PPO", "DQN", "DDPG"]
 ROOT = Path(__file__).parents[1]
 
@@ -42,8 +56,13 @@ def env_for(name):
     return "Pendulum-v1" if name in CONTINUOUS else "CartPole-v1"
 
 
+def small_options(name, **options):
+    own = {"critic_arch": (8,)} if name == "CrossQ" and "critic" not in options else {}
+    return {"net_arch": (8,)} | own | ALL[name] | options
+
+
 def small(name, env=None, seed=0, **options):
-    options = {"net_arch": (8,)} | SMALL[name] | options
+    options = small_options(name, **options)
     if name == "AdversarialImitation" and "demonstrations" not in options:
         options["demonstrations"] = {"obs": np.linspace(-1, 1, 80).reshape(20, 4)}
     return getattr(agents, name)(env_for(name) if env is None else env, seed, **options)
@@ -94,7 +113,7 @@ def drawn(agent, count):
 
 
 def population(name, seeds=(3, 5, 8), env=None, **options):
-    options = {"net_arch": (8,)} | SMALL[name] | options
+    options = small_options(name, **options)
     env = env_for(name) if env is None else env
     return agents.Population(getattr(agents, name), env, seeds, **options)
 

@@ -1,6 +1,6 @@
 """The choices that combine, which pairs of them are refused, and rows that cover all other pairs.
 
-`python tests/matrix.py` writes the table in docs/envs.md.
+`python tests/matrix.py` writes the table in docs/combining.md.
 """
 
 import itertools
@@ -11,13 +11,15 @@ import gymnasium as gym
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from gymnasium import spaces
 
 import agents
 from agents.parts.spaces import Layout
-from helpers import ROOT, SMALL, small
+from helpers import ALL, OF_VALUES, ROOT, population, small
 from symgraph import nn
 
+GOALS, INFO = ["achieved_goal", "desired_goal"], {"exploration_bonus": 0.1, "cost": 1.0}
 BOX = spaces.Box(-2, 3, (2,))
 OBSERVATIONS = {
     "Box": spaces.Box(-9, 9, (2, 3), np.float64),
@@ -38,13 +40,7 @@ ACTIONS = {
     "MultiBinary": spaces.MultiBinary(2),
     "mixed Dict and Tuple": spaces.Dict(a=BOX, b=spaces.Tuple([spaces.Discrete(3)])),
 }
-CHOICES = {
-    "agent": list(SMALL),
-    "observations": list(OBSERVATIONS),
-    "actions": list(ACTIONS),
-    "loop": ["host", "compiled"],
-    "population": [False, True],
-    "mask": [None, "in the observation", "in info"],
+OPTIONS = {
     "recurrent": [None, "lstm", "gru"],
     "frame_stack": [1, 3],
     "normalize_obs": [False, True],
@@ -53,52 +49,73 @@ CHOICES = {
     "use_sde": [False, True],
     "prioritized": [False, True],
     "td_lambda": [None, 0.5],
-    "dropout and batch norm": [False, True],
+    "hindsight": [None, "future"],
+    "cnn": ["auto", "minatar", "impala"],
+    "layer_norm": [False, True],
+    "dropout_rate": [None, 0.1],
+    "reset_every": [None, 20],
+}
+EDITS = {name: [False, True] for name in agents.edits.__all__}
+CHOICES = {
+    "agent": list(ALL),
+    "observations": list(OBSERVATIONS),
+    "actions": list(ACTIONS),
+    "loop": ["host", "compiled", "recorded"],
+    "population": [False, True],
+    "resumed": [False, True],
+    "mask": [None, "in the observation", "in info"],
+    "network": ["mlp", "simba", "own, with batch norm", "Flax", "Equinox"],
+    "sampler": [None, "own"],
+    **OPTIONS,
+    **EDITS,
 }
 PLAIN = {key: values[0] for key, values in CHOICES.items()}
-REPLAYED = ["DQN", "DDPG", "TD3", "SAC", "DADS"]
+LEADING = ["agent", "actions", "observations"]  # whose values decide what else is possible
+REPLAYED = [name for name in ALL if issubclass(getattr(agents, name), agents.OffPolicyAgent)]
+OF_CRITICS = [name for name in REPLAYED if name not in OF_VALUES]
+ON_POLICY = [name for name in ALL if name not in REPLAYED]
+GRADIENTS = [name for name in ON_POLICY if name != "PQN"]
+DETERMINISTIC = ["DDPG", "TD3", "TD3BC"]
 DISCRETE = ["Discrete", "MultiDiscrete", "MultiBinary"]
-ON_POLICY = [name for name in SMALL if name not in REPLAYED]
+NO_IMAGES = [name for name in OBSERVATIONS if "image" not in name]
+OWN_NETWORKS = CHOICES["network"][2:]
+
+
+def rule(agents, choice, why, values=None):
+    return "agent", agents, choice, values or CHOICES[choice][1:], why
+
+
 # A choice, its values, another choice, its values, and why they have no meaning together.
 REFUSED = [
-    (
-        "agent",
-        ["DQN"],
+    rule(
+        OF_VALUES,
         "actions",
-        ["Box", "unbounded Box", "mixed Dict and Tuple"],
-        "It needs a value for each action.",
+        "They need a value for each action.",
+        [name for name in ACTIONS if name not in DISCRETE],
     ),
-    ("agent", REPLAYED[1:], "actions", ["unbounded Box"], "Their actors squash into the bounds."),
-    ("agent", REPLAYED, "recurrent", ["lstm", "gru"], "Replay samples single steps; stack frames."),
-    (
-        "agent",
-        ["AdversarialImitation"],
-        "recurrent",
-        ["lstm", "gru"],
-        "Demonstrations hold no memory; it stacks frames.",
+    rule(OF_CRITICS, "actions", "They warm up and explore within the bounds.", ["unbounded Box"]),
+    rule(["AdversarialImitation"], "recurrent", "Demonstrations hold no memory; it stacks frames."),
+    rule(["AdversarialImitation"], "bonus", "It reads no reward, unless `signal='gail'`."),
+    rule(
+        ["AdversarialImitation", "DADS"], "normalize_reward", "They do not read the env's reward."
     ),
-    (
-        "agent",
-        ["AdversarialImitation"],
-        "bonus",
-        ["count", "rnd", "info"],
-        "It reads no reward, unless `signal='gail'`.",
+    rule([*OF_VALUES, *DETERMINISTIC], "use_sde", "Their policies are not distributions."),
+    *(rule(ON_POLICY, x, "They have no replay.") for x in ("prioritized", "hindsight", "sampler")),
+    rule(GRADIENTS, "td_lambda", "They have no replay; see `gae_lambda`."),
+    rule(ON_POLICY, "loop", "They learn from their own actions.", ["recorded"]),
+    rule(["REINFORCE", "PQN", *REPLAYED], "kl_penalty", "They keep no rollout's policy."),
+    rule(DETERMINISTIC, "munchausen", "Their actions have no probability."),
+    rule(["AdversarialImitation"], "munchausen", "It reads no reward, unless `signal='gail'`."),
+    rule(GRADIENTS, "behaviour_cloning", "Their batches hold their own draws."),
+    rule(
+        [name for name in ALL if name not in ("DQN", "QRDQN", "IQN", "PQN", "IQL", *DETERMINISTIC)],
+        "value_rescaling",
+        "Their values stand beside an entropy, a return or fixed atoms, on the reward's scale.",
     ),
-    (
-        "agent",
-        ["AdversarialImitation", "DADS"],
-        "normalize_reward",
-        [True],
-        "They do not read the env's reward.",
-    ),
-    ("agent", ["DQN", "DDPG", "TD3"], "use_sde", [True], "Their policies are not distributions."),
-    ("agent", ON_POLICY, "prioritized", [True], "They have no replay."),
-    ("agent", ON_POLICY, "td_lambda", [0.5], "They have no replay; see `gae_lambda`."),
-    ("recurrent", ["lstm", "gru"], "prioritized", [True], "No agent has both."),
-    ("recurrent", ["lstm", "gru"], "td_lambda", [0.5], "No agent has both."),
-    ("actions", ["unbounded Box"], "prioritized", [True], "No agent has both."),
-    ("actions", ["unbounded Box"], "td_lambda", [0.5], "No agent has both."),
+    ("loop", ["recorded"], "lagrangian", [True], "λ follows the policy's own episodes."),
     ("actions", DISCRETE, "use_sde", [True], "The noise is continuous."),
+    ("observations", NO_IMAGES, "cnn", ["minatar", "impala"], "There is no image."),
+    ("observations", NO_IMAGES, "random_shift", [True], "There is no image."),
     (
         "observations",
         list(OBSERVATIONS)[1:-1],
@@ -127,34 +144,39 @@ def allowed(row, rules=(*REFUSED, *IMPOSSIBLE)):
 
 
 def pairs(row):
-    return set(itertools.combinations([(key, row[key]) for key in CHOICES if key in row], 2))
+    return set(map(frozenset, itertools.combinations(row.items(), 2)))
+
+
+def possible(row):
+    """Whether some agent, observations and actions go with all of these choices."""
+    if lacking := [key for key in LEADING if key not in row]:
+        return allowed(row) and any(possible(row | {lacking[0]: x}) for x in CHOICES[lacking[0]])
+    return allowed(row)
 
 
 def completed(row, rng, wanted):
-    """`row` with a value for each choice, greedily for the pairs still wanted; None if stuck."""
-    for key in rng.sample(list(CHOICES), len(CHOICES)):
+    """`row` with all choices made, for the most pairs still wanted; in a tie, plainly."""
+    for key in (*LEADING, *rng.sample(list(CHOICES), len(CHOICES))):
         if key not in row:
-            options = [row | {key: x} for x in rng.sample(CHOICES[key], len(CHOICES[key]))]
-            if not (options := list(filter(allowed, options))):
-                return None
-            row = max(options, key=lambda x: len(pairs(x) & wanted))
+            values = CHOICES[key]
+            values = rng.sample(values, len(values)) if key in LEADING else values
+            gains = {
+                x: sum(frozenset([(key, x), y]) in wanted for y in row.items()) for x in values
+            }
+            rows = (row | {key: x} for x in sorted(values, key=gains.get, reverse=True))
+            row = next(filter(possible, rows))
     return row
 
 
 def covering():
-    """Rows in which each allowed pair of values occurs."""
+    """Rows in which each possible pair of values occurs."""
     items = [(key, x) for key, values in CHOICES.items() for x in values]
-    order = [
-        (a, b)
-        for a, b in itertools.combinations(items, 2)
-        if a[0] != b[0] and allowed(dict([a, b]))
-    ]
-    wanted, rng, rows = set(order), random.Random(0), []
+    order = [(a, b) for a, b in itertools.combinations(items, 2) if a[0] != b[0]]
+    order = [pair for pair in order if possible(dict(pair))]
+    wanted, rng, rows = set(map(frozenset, order)), random.Random(0), []
     for pair in order:
-        if pair in wanted:
-            rows.append(
-                next(filter(None, (completed(dict(pair), rng, wanted) for _ in range(999))))
-            )
+        if frozenset(pair) in wanted:
+            rows.append(completed(dict(pair), rng, wanted))
             wanted -= pairs(rows[-1])
     return rows
 
@@ -179,14 +201,20 @@ class Strict(gym.Env):
         self.layout, self.seen = Layout(self.action_space), Layout(space)
         space.seed(0)
         self.shown = [space.sample() for _ in range(5)]
+        beside = dict.fromkeys(GOALS * bool(row["hindsight"]), spaces.Discrete(5))
         if row["mask"] == "in the observation":
-            space = spaces.Dict(x=space, action_mask=spaces.MultiBinary(self.layout.mask_width))
-        self.observation_space = space
+            beside["action_mask"] = spaces.MultiBinary(self.layout.mask_width)
+        self.observation_space = spaces.Dict(x=space, **beside) if beside else space
 
     def observe(self, x, time, xp=np):
+        beside = dict(zip(GOALS, (time, 4), strict=True)) if self.row["hindsight"] else {}
         if self.row["mask"] == "in the observation":
-            return {"x": x, "action_mask": legal_mask(self.layout, time, xp)}
-        return x
+            beside["action_mask"] = legal_mask(self.layout, time, xp)
+        return {"x": x, **beside} if beside else x
+
+    @staticmethod
+    def compute_reward(achieved, desired, info):
+        return 1.0 + 0 * achieved
 
     def legal(self, action, time):
         good = True
@@ -211,7 +239,7 @@ class Strict(gym.Env):
             if self.row["mask"] == "in info"
             else {}
         )
-        return self.observe(self.shown[self.time], self.time), info | {"exploration_bonus": 0.1}
+        return self.observe(self.shown[self.time], self.time), info | INFO
 
     def compiled(self):
         table = [
@@ -227,39 +255,88 @@ class Strict(gym.Env):
                 self.legal(action, time) * 1.0,
                 time == 3,
                 False,
-                {"exploration_bonus": 0.1},
+                INFO,
             )
 
         about = {"observation_space": self.observation_space, "action_space": self.action_space}
+        about |= {"compute_reward": self.compute_reward} if self.row["hindsight"] else {}
         return agents.JaxEnv(reset=lambda key: at(jnp.int32(0)), step=step, **about)
 
+    def recorded(self):
+        """Three episodes of legal actions, with the skills that DADS would have recorded."""
+        self.action_space.seed(0)
+        rows = []
+        for time in list(range(4)) * 3:
+            action = self.action_space.sample()
+            while not self.legal(action, time):
+                action = self.action_space.sample()
+            row = {"action": action, "reward": 1.0, "terminated": time == 3, "info": INFO}
+            for name, t in (("obs", time), ("next_obs", time + 1)):
+                row[name] = self.observe(self.shown[t], t)
+                if self.row["mask"] == "in info":
+                    row[f"{name}.action_mask"] = legal_mask(self.layout, t)
+            rows.append(row | {"recorded.skill": np.full(2, len(rows) // 4 / 2)})
+        arrays = jax.tree.map(lambda *x: np.array(x), *rows)
+        about = self.observation_space, self.action_space
+        return agents.Dataset(arrays, *about, compute_reward=self.compute_reward)
 
-def noisy(*inputs):
-    x = nn.layers.Dense(agents.parts.flatten(inputs), 4)
-    return nn.layers.Dropout(nn.layers.BatchNormalization(x, 1), 0.2)
+
+def own_network(kind):
+    def network(*inputs):
+        x = agents.parts.flatten(inputs)
+        if kind == "Flax":
+            return nn.from_flax(pytest.importorskip("flax.linen").Dense(4))(x)
+        if kind == "Equinox":
+            linear = pytest.importorskip("equinox").nn.Linear
+            return nn.from_equinox(lambda key: linear(x.shape[1], 4, key=key))(x)
+        return nn.layers.Dropout(nn.layers.BatchNormalization(nn.layers.Dense(x, 4), 1), 0.2)
+
+    return network
+
+
+class Newest(agents.Sampler):
+    def draw(self, count):
+        rows, weights = super().draw(count)
+        return rows, weights / (1 + self.replay.age(rows))
+
+
+def env_of(row):
+    if row["loop"] == "host":
+        return lambda: Strict(row)
+    return Strict(row).compiled() if row["loop"] == "compiled" else Strict(row).recorded()
+
+
+def code_of(row):
+    """The options that no checkpoint holds."""
+    found = {"sampler": Newest} if row["sampler"] else {}
+    if row["network"] in OWN_NETWORKS:
+        found["actor" if row["agent"] in GRADIENTS else "critic"] = own_network(row["network"])
+    return found
 
 
 def build(row):
     """The agent or Population for a row."""
     env, name = Strict(row), row["agent"]
-    options = {key: row[key] for key in list(CHOICES)[6:-1] if row[key] != PLAIN[key]}
-    options |= {"n_envs": 2, "max_episode_steps": 6, "net_arch": (4,)}
-    if row["dropout and batch norm"]:
-        options["critic" if name in REPLAYED else "actor"] = noisy
+    options = {key: row[key] for key in OPTIONS if row[key] != PLAIN[key]} | code_of(row)
+    options |= {"net_arch": (4,), "total_steps": 48, "edits": [x for x in EDITS if row[x]]}
+    options |= {"network": "simba"} if row["network"] == "simba" else {}
+    options |= {} if row["loop"] == "recorded" else {"n_envs": 2, "max_episode_steps": 6}
+    if row["recurrent"]:
+        options |= {"recurrent_size": 3}
+        options |= {"sequence_length": 2, "burn_in": 1} if name in REPLAYED else {}
     if name == "AdversarialImitation":
         shown = [env.observe(x, t) for t, x in enumerate(env.shown)]
         options["demonstrations"] = {"obs": jax.tree.map(lambda *x: np.array(x), *shown)}
-    given = env.compiled() if row["loop"] == "compiled" else lambda: Strict(row)
     if row["population"]:
-        return agents.Population(getattr(agents, name), given, [0, 1], **SMALL[name] | options)
-    return small(name, given, **options)
+        return population(name, [0, 1], env_of(row), **options)
+    return small(name, env_of(row), **options)
 
 
 def table():
     def listed(key, values):
         if key in ("agent", "actions", "observations"):
             return ", ".join(values) + f" {key}" * (key != "agent")
-        return f"`{key}`"
+        return "A Dataset" if key == "loop" else f"`{key}`"
 
     lines = ["| Choice | Values |", "|---|---|"]
     lines += [f"| {key} | {', '.join(map(str, values))} |" for key, values in CHOICES.items()]
@@ -276,5 +353,5 @@ def table():
 
 
 if __name__ == "__main__":
-    page, marked = ROOT / "docs/envs.md", r"(?s)(?<=<!-- matrix -->\n).*(?=<!-- /matrix -->)"
+    page, marked = ROOT / "docs/combining.md", r"(?s)(?<=<!-- matrix -->\n).*(?=<!-- /matrix -->)"
     page.write_text(re.sub(marked, "\n".join(table()) + "\n", page.read_text("utf-8")), "utf-8")

@@ -23,6 +23,7 @@ class CQL(SAC):
         )
 
     config: Config
+    presets_for_logs = True
     search_space: ClassVar[Mapping[str, Any]] = {**SAC.search_space, "cql_weight": (0.1, 20.0)}
 
     def fit_critics(self, g: Declaration, next_value: T.Tensor) -> None:

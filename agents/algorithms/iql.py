@@ -20,6 +20,7 @@ class IQL(QActorAgent):
         cosine_decay: bool = option(True, "The actor's rate falls to 0 along half a cosine.")
 
     config: Config
+    presets_for_logs = True
     search_space: ClassVar[Mapping[str, Any]] = {
         **QActorAgent.search_space,
         "expectile": [0.6, 0.7, 0.8, 0.9],

@@ -19,6 +19,7 @@ class TD3BC(TD3):
         alpha: Float = option(2.5, "α, the weight of Q against cloning.", low=0)
 
     config: Config
+    presets_for_logs = True
     search_space: ClassVar[Mapping[str, Any]] = {**QActorAgent.search_space, "alpha": (0.5, 20.0)}
 
     def declare(self, g: Declaration) -> None:

@@ -70,6 +70,8 @@ class Agent:
         "learning_rate": (3e-5, 1e-2),
         "gamma": [0.9, 0.95, 0.98, 0.99, 0.995],
     }
+    # Whether its presets are for recorded data. The command line then finds one by --eval-env.
+    presets_for_logs: ClassVar[bool] = False
 
     _own_loop: bool  # whether the user has set `steps`
 
@@ -88,7 +90,7 @@ class Agent:
         name = type(self).__name__
         check_names(self.Config, options, name)
         if preset:
-            env_id = id_of(preset if isinstance(preset, str) else env)
+            env_id = preset if isinstance(preset, str) else id_of(env)
             if (tuned := find_preset(type(self), env_id)) is None:
                 raise ValueError(f"{name} has no preset for {env_id or env}.")
             options = over_preset(self.Config, tuned, options)

@@ -23,6 +23,7 @@ _OPTIONS = {
     samplers.Sequences: ["sequence_length", "burn_in"],
     samplers.Hindsight: ["hindsight"],
 }
+_PLAIN = vars(OffPolicyConfig())  # an algorithm may have a sampler by default, as Rainbow has
 
 
 class OffPolicyAgent(Networked):
@@ -82,11 +83,12 @@ class OffPolicyAgent(Networked):
 
     def make_learner(self, g: Declaration) -> learners.Learner:
         config, sampler, spec = self.config, self.make_sampler(g), spec_of(g)
-        windowed = spec.fields.is_over_time(spec.body.objectives)
+        windowed = config.window == 1 or spec.fields.is_over_time(spec.body.objectives)
         refuse_unless(config, windowed, "targets from self.td_target", *_OPTIONS[samplers.NStep])
         for kind, names in _OPTIONS.items():
             used = any(isinstance(x, kind) for x in chain(sampler))
-            refuse_unless(config, used, f"a {kind.__name__} among its samplers", *names)
+            asked = [name for name in names if vars(config)[name] != _PLAIN[name]]
+            refuse_unless(config, used, f"a {kind.__name__} among its samplers", *asked)
         remembers = any(map(sg.trained_by, spec.body.remembered.values()))
         refuse_unless(config, remembers, "networks that call self.network", "recurrent")
         return learners.Replayed(

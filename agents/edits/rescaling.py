@@ -9,11 +9,11 @@ def value_rescaling(
     g: Declaration, *, epsilon: Float = option(1e-3, "ε, the linear part.", low=0)
 ) -> None:
     """Fit Q to h(r + γ h⁻¹(Q′)), where h(x) = sign(x) (√(|x| + 1) − 1) + ε x."""
-    if "next_value" not in g or "alpha" in g or "log_masses" in g:
+    if "td_target" not in g or "alpha" in g or "log_masses" in g:
         raise EditError("It needs a target that bootstraps from learned values and nothing else.")
-    y = g["next_value"]
+    y = g["next_value" if "next_value" in g else "next_q_target"]
     size = abs(y) + 1 + epsilon
     root = 2 * size / (T.sqrt(1 + 4 * size * epsilon) + 1)  # this form loses no digits at a small ε
-    g.replace("next_value", T.sign(y) * (root**2 - 1))
+    g.replace(y, T.sign(y) * (root**2 - 1))
     x = g["td_target"]
     g.replace("td_target", T.sign(x) * (T.sqrt(abs(x) + 1) - 1) + epsilon * x)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import symgraph as sg
 from agents.base.loading import load
-from agents.envs.resolve import id_of
+from agents.envs.resolve import id_of, names_data
 from agents.options import catalogue, named_edit
 from agents.options.edit_list import Edits
 from agents.options.files import parse_mapping, read_config
@@ -208,7 +208,10 @@ class Parser(Verb):
         if args.no_preset:
             config.pop("preset", None)
         wanted = not args.no_preset and config.get("preset") is None
-        tuned = find_preset(algorithm, id_of(str(config["env"]))) if wanted else None
+        tuned_for = str(config["env"])
+        if names_data(tuned_for) and algorithm.presets_for_logs:
+            look_here(tuned_for := vars(args).get("eval_env") or tuned_for)
+        tuned = find_preset(algorithm, id_of(tuned_for)) if wanted else None
         self.given = set(config)
         return args, over_preset(algorithm.Config, tuned or {}, config)
 

@@ -53,7 +53,8 @@ def read_agent(config: Mapping[str, Any]) -> tuple[Any, Any, Any, dict[str, Any]
     algorithm = options.pop("algorithm")
     if not isinstance(algorithm, type):
         algorithm = catalogue.find_algorithm(str(algorithm))
-    options["preset"] = boolean(options.get("preset", False))
+    if "-" not in str(preset := options.get("preset", False)):  # or else it is an env's id
+        options["preset"] = boolean(preset)
     return algorithm, options.pop("env"), options.pop("seed", 0), options
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import agents
 from agents.experiments.cli import main
-from helpers import ROOT, SMALL, fit, same, small, state
+from helpers import ALL, ROOT, SMALL, fit, same, small, state
 from worlds import chain
 
 EXAMPLES = {
@@ -48,7 +48,7 @@ def test_a_subclass_gets_the_command_line_and_checkpoints(name, tmp_path):
     assert same(state(agent), state(find(name).load(tmp_path)))
 
 
-@pytest.mark.parametrize("name", SMALL)
+@pytest.mark.parametrize("name", ALL)
 def test_shipped_algorithms_are_short_and_use_public_names_alone(name):
     source = (ROOT / f"{getattr(agents, name).__module__.replace('.', '/')}.py").read_text()
     own = {x.name for x in ast.walk(ast.parse(source)) if isinstance(x, ast.FunctionDef)}
@@ -57,7 +57,7 @@ def test_shipped_algorithms_are_short_and_use_public_names_alone(name):
             assert node.module == "agents" and {x.name for x in node.names} <= set(agents.__all__)
         if isinstance(node, ast.Attribute) and node.attr.startswith("_"):
             assert node.attr in own or node.attr.startswith("__")
-    assert source.count("\n") < 200
+    assert source.count("\n") < (200 if name in SMALL else 100)
 
 
 def test_a_loop_of_ones_own_around_act_train_and_update_target():

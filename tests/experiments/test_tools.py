@@ -12,7 +12,7 @@ from scipy import stats
 
 import agents
 from agents.experiments import tuning
-from helpers import SMALL, small
+from helpers import ALL, small
 
 TINY = "--net-arch 8 --eval-episodes 2"
 
@@ -66,7 +66,7 @@ def test_seeds_compare_and_record(cli):
         assert film.n_frames > 3 and film.width == 400
 
 
-@pytest.mark.parametrize("name", SMALL)
+@pytest.mark.parametrize("name", ALL)
 def test_every_sample_of_a_search_space_is_a_valid_config(name):
     algorithm, study = (
         getattr(agents, name),

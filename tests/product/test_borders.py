@@ -7,7 +7,7 @@ import typing
 import pytest
 
 import agents
-from helpers import ROOT, SMALL
+from helpers import ALL, ROOT
 
 MODULES = {
     str(path.relative_to(ROOT)): list(ast.walk(ast.parse(path.read_text("utf-8"))))
@@ -55,7 +55,7 @@ def test_no_import_of_ours_hides_in_a_function():
                     assert ast.unparse(x).split()[1].split(".")[0] not in ("agents", "symgraph")
 
 
-@pytest.mark.parametrize("name", SMALL)
+@pytest.mark.parametrize("name", ALL)
 def test_an_algorithm_keeps_its_module_and_its_config_has_its_type(name):
     algorithm = getattr(agents, name)
     short = algorithm.__module__.rpartition(".")[2]

@@ -1,54 +1,68 @@
-"""Every pair of choices among agents, spaces, options and loops."""
+"""Every pair of choices among agents, spaces, samplers, networks, edits and loops."""
 
 import random
 
 import numpy as np
 import pytest
 
+import agents
 import matrix
 from helpers import ROOT, fit, same, state, weights
 
 ROWS = matrix.covering()
+pytestmark = pytest.mark.filterwarnings("ignore:.* has no effect")  # own networks, and Datasets
+
+
+def last(built):
+    return built[1] if isinstance(built, agents.Population) else built
 
 
 @pytest.mark.parametrize(
     "row",
     [
-        pytest.param(row, id=f"{i}-{row['agent']}", marks=[pytest.mark.slow] * bool(i % 16))
+        pytest.param(row, id=f"{i}-{row['agent']}", marks=[pytest.mark.slow] * bool(i % 40))
         for i, row in enumerate(ROWS)
     ],
 )
 def test_an_allowed_combination_trains_acts_legally_and_is_saved(row, tmp_path):
     built = matrix.build(row)
     fit(built, 32)
-    agent = built[1] if row["population"] else built
-    last, fresh = agent.history.rows[-1], matrix.build(row | {"population": False})
-    assert (
-        last["episode_return"] == 4 and last["updates"] > 0 and np.isfinite([*last.values()]).all()
-    )
-    assert agent.evaluate(1).mean == 4
-    agent.save(tmp_path)
-    fresh.seed = agent.seed
-    fresh.reset()
-    assert not same(weights(fresh), weights(agent))
-    fresh.restore(tmp_path)
-    assert same(state(fresh), state(agent))
+    agent = last(built)
+    found = agent.history.rows[-1]
+    assert found["updates"] > 0 and np.isfinite([*found.values()]).all()
+    assert row["loop"] == "recorded" or found["episode_return"] == 4
+    assert agent.evaluate(1, lambda: matrix.Strict(row)).mean == 4
+    if row["resumed"]:
+        built.save(tmp_path)
+        loaded = agents.load(tmp_path, matrix.env_of(row), **matrix.code_of(row))
+        built.close()  # in the host loop, a loaded agent starts new episodes
+        for x in (built, loaded):
+            fit(x)
+        assert last(loaded).steps == 48 and same(state(last(loaded)), state(last(built)))
+    else:
+        agent.save(tmp_path)
+        fresh = matrix.build(row | {"population": False})
+        assert not same(weights(fresh), weights(agent))
+        fresh.restore(tmp_path)
+        assert same(state(fresh), state(agent))
 
 
 @pytest.mark.parametrize("rule", matrix.REFUSED, ids=lambda rule: f"{rule[1][0]}-{rule[2]}")
-def test_a_pair_with_no_meaning_is_refused_at_construction(rule):
+@pytest.mark.parametrize("whole", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_pair_with_no_meaning_is_refused_at_construction(rule, whole):
     a, xs, b, ys, _ = rule
-    alone = "No agent" in rule[-1] or (a, b) == ("agent", "use_sde")  # no row breaks just these
     others = [x for x in (*matrix.REFUSED, *matrix.IMPOSSIBLE) if x is not rule]
-    for x in xs:
-        options = (
-            matrix.PLAIN | {"actions": k, a: x, b: random.Random(0).choice(ys)}
-            for k in matrix.ACTIONS
-        )
-        row = next(row for row in options if alone or matrix.allowed(row, others))
-        with pytest.raises(ValueError, match=f"{b}|Use "):
+    for x in xs[1:] if whole else xs[:1]:
+        pair = {a: x, b: random.Random(0).choice(ys)}
+        rows = [
+            matrix.PLAIN | {"agent": name, "actions": actions} | pair
+            for name in ("A2C", "SAC")
+            for actions in reversed(matrix.ACTIONS)
+        ]
+        row = next((row for row in rows if matrix.allowed(row, others)), rows[3])
+        with pytest.raises(ValueError, match=f"{b}|Use |needs an env"):
             matrix.build(row)
 
 
 def test_the_docs_have_this_table():
-    assert "\n".join(matrix.table()) in (ROOT / "docs/envs.md").read_text("utf-8")
+    assert "\n".join(matrix.table()) in (ROOT / "docs/combining.md").read_text("utf-8")

@@ -16,7 +16,7 @@ import agents
 from agents.experiments import cli
 from agents.options import catalogue
 from agents.options.option import describe
-from helpers import names
+from helpers import OF_VALUES, names
 
 PINNED = Path(__file__).with_name("surface.txt")
 LIBRARY = "tensor tensor.random tensor.linalg nn nn.layers nn.optimizers"
@@ -25,6 +25,7 @@ MODULES = [
     "symgraph",
     *(f"symgraph.{x}" for x in LIBRARY.split()),
     "agents",
+    "agents.edits",
     "agents.envs",
     "agents.learners",
     "agents.samplers",
@@ -49,6 +50,10 @@ def ours(x):
 
 def members(name, x, public):
     yield name
+    if isinstance(x, agents.named_edit):
+        yield from (
+            f"{name}({i}: {y.name}={y.default!r})" for i, y in enumerate(x.options.values())
+        )
     if inspect.isfunction(x):
         yield from parameters(name, x)
     if inspect.isclass(x) and ours(x):
@@ -93,7 +98,7 @@ def surface():
         found |= {
             f"{name} option {key}={x.default!r}" for key, x in describe(algorithm.Config).items()
         }
-        for env, size in [("CartPole-v1", 4), ("Pendulum-v1", 3)][: 1 + (name != "DQN")]:
+        for env, size in [("CartPole-v1", 4), ("Pendulum-v1", 3)][: 1 + (name not in OF_VALUES)]:
             extra = {"demonstrations": {"obs": np.zeros((1, size))}} if "Imitation" in name else {}
             found |= {f"{name} node {x}" for x in names(algorithm(env, net_arch=(), **extra))}
     return found.union(*map(flags, cli._VERBS))
