@@ -73,9 +73,9 @@ def blind(seeds: list[int], options: dict[str, Any]) -> Result:
 
 
 def mixed_logs() -> dict[str, np.ndarray]:
-    """50 episodes of SAC after its first 3,000 steps, and 50 of uniformly random actions."""
+    """50 episodes of a SAC that has come half the way from −1,250 to −150, and 50 at random."""
     half = agents.SAC("Pendulum-v1", preset=True)
-    half.fit(3000, progress=False)
+    half.fit(eval_every=100, stop_at=-700, progress=False)
     random = agents.TD3("Pendulum-v1")
     with random.edit() as g:
         anything = agents.parts.Relaxation(g.action_space).uniform(T.shape(g["mean"])[0])

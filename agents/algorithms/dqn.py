@@ -13,7 +13,7 @@ class DQN(OffPolicyAgent, GreedyAgent):
     """Fits Q(s, a) to r + γ (1 − d) max Q′(s′), and acts ε-greedily."""
 
     @dataclass(frozen=True, kw_only=True)
-    class Config(GreedyAgent.Config, OffPolicyAgent.Config):
+    class Config(OffPolicyAgent.Config, GreedyAgent.Config):
         learning_rate: Float = 1e-4
         batch_size: int = 32
         train_freq: int = 4

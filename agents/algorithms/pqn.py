@@ -12,7 +12,7 @@ class PQN(OnPolicyAgent, GreedyAgent):
     """Fits Q(s, a) to the λ-returns of each ε-greedy rollout. Layer norms keep that stable."""
 
     @dataclass(frozen=True, kw_only=True)
-    class Config(GreedyAgent.Config, OnPolicyAgent.Config):
+    class Config(OnPolicyAgent.Config, GreedyAgent.Config):
         fixed = ("actor", "distribution", "log_std_init", "use_sde", "sde_sample_freq", "ent_coef")
         n_envs: int = 16
         n_steps: int = 32

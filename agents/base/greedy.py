@@ -24,7 +24,10 @@ class GreedyConfig(AgentConfig):
 
 
 class GreedyAgent(Networked):
-    """An agent with a value for each action. Inherit `OnPolicyAgent` or `OffPolicyAgent` too."""
+    """An agent with a value for each action.
+
+    Inherit from `OnPolicyAgent` or `OffPolicyAgent` before this, and so with their Configs.
+    """
 
     Config: TypeAlias = GreedyConfig
 

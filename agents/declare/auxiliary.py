@@ -32,7 +32,7 @@ def warn_of_idle_options(g: Declaration) -> None:
     """Only a warning, because a preset or a checkpoint may have brought them."""
     spec = spec_of(g)
     idle = set(spec.settings) - spec.asked - {"tau"}  # `update_target` reads that one
-    idle |= {x for x in ("network", "cnn", "layer_norm") if x not in spec.asked}
+    idle |= {x for x in ("network", "cnn", "layer_norm") if vars(spec.config)[x]} - spec.asked
     idle -= {x for x in idle if x in describe(Config) and redefines(type(spec.config), x)}
     if spec.config.inherited("network") == "simba" and not spec.config.leaf_arch:
         idle.add("activation")

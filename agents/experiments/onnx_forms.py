@@ -42,6 +42,15 @@ def gathered_places(
     return flat, inside
 
 
+def _pad(x: Any, value: Any, padding_config: Sequence[tuple[int, int, int]]) -> Any:
+    if any(min(low, high) < 0 or between for low, high, between in padding_config):
+        raise NotImplementedError("it needs a padding that crops or spreads.")
+    for axis, (low, high, _) in enumerate(padding_config):
+        sides = [jnp.full((*x.shape[:axis], n, *x.shape[axis + 1 :]), value) for n in (low, high)]
+        x = jnp.concatenate([sides[0]] * bool(low) + [x] + [sides[1]] * bool(high), axis)
+    return x
+
+
 def _integer_pow(x: Any, y: int) -> Any:
     """By repeated squaring, as XLA does it."""
     if y < 0:
@@ -68,6 +77,7 @@ FORMS: dict[str, Callable[..., Any]] = {
     "erfc": lambda x: 1 - lax.erf(x),
     "expm1": _expm1,
     "integer_pow": _integer_pow,
+    "pad": _pad,
     "is_finite": lambda x: abs(x) < jnp.inf,
     "log1p": _log1p,
     "logistic": lambda x, **_: 1 / (1 + jnp.exp(-x)),  # ONNX Runtime's Sigmoid is 0 below −18

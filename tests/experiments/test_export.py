@@ -7,9 +7,9 @@ from gymnasium.vector.utils import batch_space
 import agents
 import symgraph.tensor as T
 from agents.parts.spaces import Layout
-from helpers import assign, python, small, state
+from helpers import NEWER, assign, python, small, state
 from symgraph import nn
-from worlds import Scripted
+from worlds import Scripted, screen
 
 BOX = spaces.Box(np.float32([0, -3]), np.float32([10, -1]))
 IMAGE = spaces.Box(0, 255, (8, 9, 3), np.uint8)
@@ -114,3 +114,26 @@ def test_an_op_that_cannot_be_exported_is_named(tmp_path):
     with pytest.raises(ValueError, match=r"The op sort, used at .*test_export.py:\d+"):
         agents.export(agent, tmp_path / "policy.onnx")
     assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("IQN", {"dueling": True}),
+        *(
+            pytest.param(*x, marks=pytest.mark.slow)
+            for x in [
+                *((name, {}) for name in NEWER if name != "IQN"),
+                ("Rainbow", {"recurrent": "lstm"}),
+                ("TD3", {"recurrent": "gru", "network": "simba"}),
+                ("PQN", {"env": screen((16, 16)), "cnn": "impala", "edits": ["random_shift"]}),
+            ]
+        ),
+    ],
+)
+def test_the_newer_algorithms_and_networks_export(name, options, tmp_path):
+    agent = small(name, **options)
+    inputs, outputs = agents.export(agent, tmp_path / "policy.onnx")  # which checks it against act
+    # The critics' memories are no part of a policy.
+    assert len(inputs) == len(outputs) == 1 + ("recurrent" in options)
+    agents.export(agent, tmp_path / "policy.stablehlo")
