@@ -27,14 +27,17 @@ plugins:
             docstring_section_style: list
             docstring_options: {warnings: false}
             merge_init_into_class: true
-            filters: ["!^_", "!^(Config|envs|parts|schedules|learners|samplers|nn|tensor|probabilities|declare)$"]
+            filters: ["!^_", "!^(Config|edits|envs|parts|schedules|learners|samplers|nn|tensor|probabilities|declare)$"]
 nav:
   - index.md
   - Concepts: [graphs.md, agents.md, editing.md]
   - How to:
       - cookbook.md
+      - named-edits.md
+      - networks.md
       - defining.md
       - samplers.md
+      - pure.md
       - ops.md
       - envs.md
       - teams.md
@@ -52,12 +55,22 @@ nav:
           - algorithms/avecppo.md
           - algorithms/trpo.md
           - algorithms/dqn.md
+          - algorithms/qrdqn.md
+          - algorithms/iqn.md
+          - algorithms/rainbow.md
+          - algorithms/pqn.md
           - algorithms/ddpg.md
           - algorithms/td3.md
           - algorithms/sac.md
+          - algorithms/tqc.md
+          - algorithms/crossq.md
+          - algorithms/td3bc.md
+          - algorithms/iql.md
+          - algorithms/cql.md
           - algorithms/dads.md
           - algorithms/adversarialimitation.md
       - options.md
+      - combining.md
       - checkpoints.md
       - api.md
   - Coming from: [from-sb3.md, from-symjax.md]

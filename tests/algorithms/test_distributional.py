@@ -147,8 +147,7 @@ def test_rainbow_refuses_an_empty_range():
 
 @pytest.mark.parametrize(("cut", "expected"), [(0, [2.3125, 3.25, 5]), (1, [2.25, 3, 5])])
 def test_pqn_has_the_lambda_returns_worked_out_by_hand(cut, expected):
-    options = {"net_arch": (), "gamma": 0.5, "td_lambda": 0.5}
-    agent = small("PQN", corridor([1, 1, 1]).host, **options)
+    agent = small("PQN", corridor([1, 1, 1]).host, critic=T.copy, gamma=0.5, td_lambda=0.5)
     assign(agent, {"/critic/head/W": [[0, 0], [2, 1], [-1, 4], [8, 0]], "/critic/head/b": 0})
     batch = {"obs": [0, 1, 2], "next_obs": [1, 2, 3], "action": [0, 0, 0], "reward": [1, 1, 1]}
     batch |= {"terminated": [0, 0, 0], "truncated": [0, cut, 0]}

@@ -109,6 +109,10 @@ def cases(name):
         kept = {
             k: x for k, x in options.items() if k in about and x not in (None, about[k].default)
         }
+        if name in ("SAC", "DADS"):  # `on_paper` has these as DQN and TD3 mean them
+            kept = {
+                k: x for k, x in kept.items() if k not in ("policy_delay", "target_update_interval")
+            }
         if "recurrent" in kept or "recurrent" not in options:
             found[case] = kept, name != "DQN" if replays else "box" in options
     return found

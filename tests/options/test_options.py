@@ -7,7 +7,8 @@ import pytest
 from cases import cases, options_of
 
 import agents
-from helpers import ROOT, SMALL
+from agents.options.option import describe
+from helpers import ALL, NEWER, ROOT, SMALL
 
 # Where the options are tested that `cases` leaves out: by file, the test of each.
 ELSEWHERE = {
@@ -32,7 +33,26 @@ ELSEWHERE = {
     "options/test_literals.py": {
         "env_kwargs": "an_env_gets_its_tuple_from_a_flag_a_checkpoint_and_a_config"
     },
+    "parts/test_networks.py": {
+        "network": "simba_standardises_observations_and_stores_them_raw",
+        "cnn": "the_cnn_is_chosen_by_name",
+        "layer_norm": "the_options_reach_every_agent",
+        "dropout_rate": "dropout_is_on_in_updates_alone",
+    },
+    "learn/test_resets.py": {"reset_every": "a_reset_draws_new_weights_and_keeps_only_replay"},
+    "edits/test_named_edits.py": {"edits": "edits_stack_in_order_and_follow_schedules"},
     "fit/test_fit.py": {"device": "a_run_says_which_loop_and_device_it_took"},
+}
+SEQUENCES = dict.fromkeys(
+    ["recurrent", "recurrent_size", "sequence_length", "burn_in"],
+    "an_update_burns_in_from_stored_memory_and_gives_the_target_its_own",
+)
+# What SAC and its children have for DroQ and REDQ.
+OF_SAC = {
+    "policy_delay": "sac_delays_its_actor_and_moves_targets_by_their_own_count",
+    "target_update_interval": "sac_delays_its_actor_and_moves_targets_by_their_own_count",
+    "n_target_critics": "redq_bootstraps_from_the_lower_of_a_random_pair_and_climbs_the_mean",
+    "actor_value": "the_actor_climbs_the_minimum_except_in_droq",
 }
 OF_ONE_ALGORITHM = {
     "AdversarialImitation": {
@@ -46,13 +66,30 @@ OF_ONE_ALGORITHM = {
 def test_all_algorithms_are_tested():
     classes = {name: x for name in agents.__all__ if isinstance(x := getattr(agents, name), type)}
     shipped = {name for name, x in classes.items() if x.__module__.startswith("agents.algorithms.")}
-    assert shipped == set(SMALL)
+    assert shipped == set(ALL)
+
+
+@pytest.mark.parametrize("name", NEWER)
+def test_each_option_that_a_newer_algorithm_adds_is_set_in_its_proofs(name):
+    parents = getattr(agents, name).Config.__mro__[1:-1]
+    own = options_of(name).keys() - {option for parent in parents for option in describe(parent)}
+    proofs = [
+        ast.unparse(x)
+        for file in ("distributional", "soft_critics", "offline")
+        for x in ast.parse((ROOT / f"tests/algorithms/test_{file}.py").read_text("utf-8")).body
+    ]
+    text = " ".join(x for x in proofs if re.search(rf"\b{name}\b", x))
+    assert own and {x for x in own if not re.search(rf"\b{x}(=|':)", text)} == set()
 
 
 @pytest.mark.parametrize("name", SMALL)
 def test_each_option_has_a_test(name):
-    tested = {option for options, _ in cases(name).values() for option in options}
-    for file, tests in [*ELSEWHERE.items(), *OF_ONE_ALGORITHM.get(name, {}).items()]:
+    tested, files = {x for options, _ in cases(name).values() for x in options}, dict(ELSEWHERE)
+    if issubclass(getattr(agents, name), agents.OffPolicyAgent):
+        files["learn/test_sequences.py"] = SEQUENCES
+    if issubclass(getattr(agents, name), agents.SAC):
+        files["algorithms/test_soft_critics.py"] = OF_SAC
+    for file, tests in [*files.items(), *OF_ONE_ALGORITHM.get(name, {}).items()]:
         found = ast.parse((ROOT / "tests" / file).read_text("utf-8")).body
         texts = {x.name: ast.unparse(x) for x in found if isinstance(x, ast.FunctionDef)}
         for option, test in tests.items():
