@@ -68,12 +68,12 @@ class Rainbow(DQN):
         # Those of the step that is bootstrapped from. After a true end, all returns are one.
         masses = self.td_target(g, _noisy(g, masses), paid=False) + 1e-20
         masses = masses / masses.sum(-1, keepdims=True)
-        g["td_target"] = g.fixed(parts.project(returns, masses, low, high))
+        g["td_target"] = parts.project(returns, masses, low, high)
         log_masses = parts.pick(_noisy(g, g["log_masses"]), taken)
-        g["td_error"] = -(g.fixed(g["td_target"]) * log_masses).sum(-1)
+        g["td_error"] = -(T.stop_gradient(g["td_target"]) * log_masses).sum(-1)
         g["q_loss"] = g.mean(g["td_error"])
         g.minimize(g["q_loss"], optimizer=g.optimizer(epsilon=1.5e-4))
-        g.watch("clipped_mass", g.fixed((masses * ((returns < low) | (returns > high))).sum(-1)))
+        g.watch("clipped_mass", (masses * ((returns < low) | (returns > high))).sum(-1))
 
     def _atoms(self, g: Declaration) -> T.Tensor:
         return T.linspace(g.option("v_min"), g.option("v_max"), self.config.n_atoms)

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.special import log_softmax, softmax
 
 import agents
+import symgraph as sg
 import symgraph.tensor as T
 from agents import parts
 from helpers import assign, fit, random_batch, small, state, weights
@@ -86,7 +87,7 @@ def atoms_0_1_2(env=None, **options):
     """Rainbow without noise, whose target network always gives (0.2, 0.5, 0.3)."""
     options = {"n_atoms": 3, "v_min": 0, "v_max": 2, "noisy_std": 0, "dueling": False} | options
     agent = small("Rainbow", env, net_arch=(), gamma=0.5, **options)
-    head = "/target/critic/head/mean/"
+    head = "/target/critic/head/"
     assign(agent, {head + "W": 0, head + "b": np.log([0.2, 0.5, 0.3] * 2)})
     return agent
 
@@ -97,8 +98,8 @@ def test_rainbow_projects_its_target_onto_the_atoms_and_loses_no_mass():
     batch = random_batch(agent, 4, reward=[0.5, 1, 0.25, 9], **ends)
     expected = np.array([[0.1, 0.75, 0.15], [0, 0.45, 0.55], [0.75, 0.25, 0], [0, 0, 1]])
     assert_allclose(agent.read("td_target", batch), expected, atol=1e-6)
-    w = state(agent, "/critic/head/mean/")
-    logits = (batch["obs"] @ w["/critic/head/mean/W"] + w["/critic/head/mean/b"]).reshape(4, 2, 3)
+    w = state(agent, "/critic/head/")
+    logits = (batch["obs"] @ w["/critic/head/W"] + w["/critic/head/b"]).reshape(4, 2, 3)
     assert_allclose(agent.q_values(batch["obs"]), softmax(logits, -1) @ [0, 1, 2], atol=1e-6)
     losses = -(expected * log_softmax(logits, -1)[np.arange(4), batch["action"]]).sum(-1)
     assert_allclose(agent.read("td_error", batch), losses, atol=1e-5)
@@ -117,27 +118,30 @@ def test_rainbow_learns_the_chain_from_three_step_returns():
 
 
 def test_a_noisy_layer_has_the_variance_of_factorised_noise():
-    layer = nn.layers.NoisyDense(T.ones((200_000, 4)), 2)
-    y = layer.get()
+    layer = nn.layers.NoisyDense(T.ones((1, 4)), 2)
+    y = sg.Step(layer[0]).repeat(100_000).outputs.get()
     assert_allclose(y.var(0), 1 / (2 * np.pi) + np.sqrt(2 / np.pi) / 16, rtol=0.02)
-    plain = nn.layers.NoisyDense(T.ones((9, 4)), 2, noisy=False).get()
-    assert not plain.std(0).round(6).any()
+    plain = nn.layers.NoisyDense(T.ones((1, 4)), 2, noisy=False)
+    assert_allclose(plain.get()[0], plain.W.value.sum(0) + plain.b.value, atol=1e-6)
 
 
 def test_rainbow_explores_by_its_noise_alone_and_draws_anew_for_each_use():
-    env, obs = bandit(0, 0).host, np.zeros(4000, int)
-    quiet, noisy = (small("Rainbow", env, noisy_std=x, n_steps=1) for x in (0, 5))
-    assert len(set(quiet.act(obs))) == 1 and 0.2 < noisy.act(obs).mean() < 0.8
-    assert len(set(noisy.act(obs, deterministic=True))) == 1
+    quiet, noisy = (small("Rainbow", bandit(0, 0).host, noisy_std=x, n_steps=1) for x in (0, 5))
+    assert len({quiet.act(0) for _ in range(200)}) == 1
+    assert 0.2 < np.mean([noisy.act(0) for _ in range(200)]) < 0.8
+    assert len({noisy.act(0, deterministic=True) for _ in range(200)}) == 1
     with noisy.edit() as g:
         on = {g["noisy"]: T.array(True)}
         copies = g["q"], g.next(g["q"]), g.next(g.target(g["q"]))
         g["three"] = T.stack([g.copy(q, on)[:, 0] for q in copies], 1)
-    found = np.corrcoef(noisy.read("three", {"obs": obs, "next_obs": obs}).T)
-    assert_allclose(found, np.eye(3), atol=0.06)
-    batch = {"obs": obs, "next_obs": obs, "action": obs, "reward": obs, "terminated": obs > 0}
-    assert noisy.read("td_target", batch).std(0).max() > 0.05
-    assert noisy.read("td_error", batch | {"terminated": obs == 0}).std() > 0.5
+    batch = {"obs": [0], "next_obs": [0], "action": [0], "reward": [0], "terminated": [False]}
+
+    def draws(name, **fields):
+        return np.concatenate([noisy.read(name, batch | fields) for _ in range(1000)])
+
+    assert_allclose(np.corrcoef(draws("three").T), np.eye(3), atol=0.1)
+    assert draws("td_target").std(0).max() > 0.05
+    assert draws("td_error", terminated=[True]).std() > 0.5
 
 
 def test_rainbow_refuses_an_empty_range():

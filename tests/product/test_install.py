@@ -83,15 +83,16 @@ def test_the_wheel_trains_with_a_plugin_beside_a_broken_one(install, source, tmp
         text.replace("symlog", "broken").replace("SymlogPPO =", "Broken =")
     )
     install(*source.glob("dist/*.whl"), source / "examples/plugin", broken)
-    printed = run(
-        tmp_path / "env/bin/symgraph", "train", "symlog-ppo", *TRAIN, "--out", "run", cwd=tmp_path
-    )
+    flags = *TRAIN, "--out", "run", "--edit", "symlog_reward", "scale=2"
+    printed = run(tmp_path / "env/bin/symgraph", "train", "symlog-ppo", *flags, cwd=tmp_path)
     assert "warning: The op plugin 'broken'" in printed and "SymlogPPO, seed 0" in printed
     code = """
 import sys, agents, symgraph as sg, symgraph.tensor as T
 assert "symgraph_symlog" not in sys.modules
 x = T.array([0.0, 1.0])
-print(sg.gradients(T.symlog(x).sum(), x).get(), type(agents.load("run")).__name__)
+agent = agents.load("run")
+print(sg.gradients(T.symlog(x).sum(), x).get(), type(agent).__name__, *agent.config.edits)
 """
-    assert "[1.  0.5] SymlogPPO" in run(tmp_path / "env/bin/python", "-c", code, cwd=tmp_path)
+    printed = run(tmp_path / "env/bin/python", "-c", code, cwd=tmp_path)
+    assert "[1.  0.5] SymlogPPO symlog_reward(scale=2.0)" in printed
     assert os.path.exists(tmp_path / "run/summary.json")

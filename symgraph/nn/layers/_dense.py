@@ -55,21 +55,24 @@ class Dense(Layer):
 class NoisyDense(Layer):
     """A dense layer whose weights have learned noise (Fortunato et al. 2018).
 
-    They are W + σ_W ⊙ f(e_in) f(e_out)ᵀ and b + σ_b ⊙ f(e_out), where f(e) = sign(e) √|e|, and each
-    row draws its own normal e. With p inputs, W and b start within ±1/√p, and σ at `sigma` / √p.
+    They are W + σ_W ⊙ f(e_in) f(e_out)ᵀ and b + σ_b ⊙ f(e_out), where f(e) = sign(e) √|e|, and e is
+    normal and drawn for each call. With p inputs, W and b start within ±1/√p, and σ at `sigma` / √p.
     Where `noisy`, a bool or a tensor, is false, the layer is `x @ W + b`.
     """
 
     def forward(self, x: Any, units: int, *, sigma: Any = 0.5, noisy: Any = True) -> T.Tensor:
         x = as_tensor(x)
         x = x if x.ndim == 2 else T.flatten2d(x)
-        scale = x.shape[1] ** -0.5
+        inputs, scale = x.shape[1], x.shape[1] ** -0.5
         start = functools.partial(initializers.uniform, scale=scale)
-        mean = Dense(x, units, start, start, name="mean")
-        into, out = (T.random.normal(T.shape(y)) for y in (x, mean))
-        into, out = (T.sign(e) * T.sqrt(abs(e)) for e in (into, out))
-        spread = Dense(x * into, units, *[lambda _: sigma * scale] * 2, name="sigma")
-        return T.where(noisy, mean + out * spread, mean)
+        e = T.random.normal((inputs + units,))
+        into, out = T.split(T.sign(e) * T.sqrt(abs(e)), [inputs])
+        weights = []
+        for name, noise in (("W", T.outer(into, out)), ("b", out)):
+            mean = self.create_variable(name, start, noise.shape)
+            spread = self.create_variable(f"sigma_{name}", lambda _: sigma * scale, noise.shape)
+            weights.append(T.where(noisy, mean + spread * noise, mean))
+        return Dense(x, units, *weights)
 
 
 class Embedding(Layer):
