@@ -87,10 +87,10 @@ class OffPolicyAgent(Networked):
         refuse_unless(config, windowed, "targets from self.td_target", *_OPTIONS[samplers.NStep])
         for kind, names in _OPTIONS.items():
             used = any(isinstance(x, kind) for x in chain(sampler))
-            asked = [name for name in names if vars(config)[name] != _PLAIN[name]]
+            asked = [name for name in names if config.inherited(name) != _PLAIN[name]]
             refuse_unless(config, used, f"a {kind.__name__} among its samplers", *asked)
-        remembers = any(map(sg.trained_by, spec.body.remembered.values()))
-        refuse_unless(config, remembers, "networks that call self.network", "recurrent")
+        if config.inherited("recurrent") and not sg.trained_by(spec.body.remembered):
+            raise ValueError("recurrent has an effect only with networks that call self.network.")
         return learners.Replayed(
             sampler=sampler,
             buffer_size=config.buffer_size,

@@ -8,7 +8,7 @@ from agents import parts
 from agents.declare.declaration import Declaration, collect_updates, spec_of
 from agents.declare.named import apply_edit, scope_of
 from agents.options.config import Config
-from agents.options.option import changed, describe, redefines
+from agents.options.option import changed
 from agents.parts.novelty import VisitCounts, distillation_error
 from agents.parts.spaces import Layout
 from symgraph import nn
@@ -32,8 +32,7 @@ def warn_of_idle_options(g: Declaration) -> None:
     """Only a warning, because a preset or a checkpoint may have brought them."""
     spec = spec_of(g)
     idle = set(spec.settings) - spec.asked - {"tau"}  # `update_target` reads that one
-    idle |= {x for x in ("network", "cnn", "layer_norm") if vars(spec.config)[x]} - spec.asked
-    idle -= {x for x in idle if x in describe(Config) and redefines(type(spec.config), x)}
+    idle |= {x for x in ("network", "cnn", "layer_norm") if _is_set(spec.config, x)} - spec.asked
     if spec.config.inherited("network") == "simba" and not spec.config.leaf_arch:
         idle.add("activation")
     if spec.own_networks and all(spec.own_networks):
@@ -42,6 +41,11 @@ def warn_of_idle_options(g: Declaration) -> None:
         _warn_of_stacked_images(spec.fields.seen)
     for name in changed(spec.config, idle):
         warnings.warn(f"{name} has no effect: nothing in this agent reads it.", stacklevel=5)
+
+
+def _is_set(config: Config, name: str) -> bool:
+    """Whether an inherited option asks for anything. An algorithm may have it on by default."""
+    return config.inherited(name) != vars(Config)[name]
 
 
 def _warn_of_stacked_images(observations: Layout) -> None:

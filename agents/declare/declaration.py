@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
 import numpy as np
-import optax
 
 import symgraph as sg
 import symgraph.tensor as T
 from agents.declare import markers
 from agents.declare.float_options import declare_options
+from agents.declare.optimizer import choose_optimizer
 from agents.declare.spec import Body, Objective, Spec
 from agents.envs.demonstrations import as_fields, read_demonstrations
 from agents.envs.source import Source
@@ -33,12 +32,6 @@ from symgraph.nn import optimizers
 _TAKEN = (
     "step episodes episode_return episode_length updates seconds steps_per_s eval_mean eval_std"
 )
-_OPTIMIZERS = {
-    "adam": optimizers.Adam,
-    "rmsprop": optimizers.RMSProp,
-    "sgd": optimizers.SGD,
-    "nesterov": optimizers.NesterovMomentum,
-}
 
 
 class EditError(ValueError):
@@ -277,21 +270,7 @@ class Declaration:
 
     def optimizer(self, default: Callable[..., Any] = optimizers.Adam, **settings: Any) -> Any:
         """The optimizer that the user chose, or else `default` with these settings."""
-        chosen = self._spec.config.optimizer
-        if chosen is None or (isinstance(chosen, str) and _OPTIMIZERS[chosen] is default):
-            return functools.partial(default, **settings)
-        if isinstance(chosen, str):
-            return _OPTIMIZERS[chosen]
-        if isinstance(chosen, type) and issubclass(chosen, optimizers.Optimizer):
-            return chosen
-        if not callable(chosen) and not isinstance(chosen, optax.GradientTransformation):
-            raise ValueError(f"optimizer: {chosen!r} is no name, Optimizer or optax optimizer.")
-
-        def from_optax(loss: T.Tensor, *, learning_rate: Any, **others: Any) -> Any:
-            rate = {"learning_rate": learning_rate} if callable(chosen) else {}
-            return optimizers.Optax(loss, chosen, **rate, **others)
-
-        return from_optax
+        return choose_optimizer(self._spec.config.optimizer, default, settings)
 
     def minimize(
         self,

@@ -5,13 +5,14 @@ that they expand to are copies of the edited graph.
 """
 
 import contextlib
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from jax import lax
 
 import symgraph as sg
 import symgraph.tensor as T
+from agents.declare import wider
 
 
 def _marker(name: str) -> sg.Op[T.Tensor]:
@@ -81,14 +82,15 @@ def expand(
 
     def rule(node: T.Tensor) -> T.Tensor | None:
         if node.op is EACH:
-            return _for_each(*node.inputs)
+            return wider.for_each(*node.inputs)
         if node.op not in (COPY, NEXT, TARGET, FIRST_HALF, SECOND_HALF):
             return None
         x, *pairs = node.inputs
         mapping = dict(zip(pairs[::2], pairs[1::2], strict=True))
         if node.op in (FIRST_HALF, SECOND_HALF):
-            both = _doubled(x, {**later, **mapping}, passes.setdefault((*map(id, pairs),), {}))
-            return T.split(both, 2)[node.op is SECOND_HALF] if _has_rows(x) else both
+            done = passes.setdefault((*map(id, pairs),), {})
+            both = wider.doubled(x, {**later, **mapping}, done, FIELD)
+            return T.split(both, 2)[node.op is SECOND_HALF] if wider.has_rows(x) else both
         noise = sg.redrawn(x, _NOISE[node.op]) if node.op in _NOISE else {}
         if node.op is TARGET:
             return target(x.clone({key: new for key, new in noise.items() if key not in kept}))
@@ -100,41 +102,6 @@ def expand(
         return following
 
     return sg.rewrite(nest, rule)
-
-
-def rows_around(nest: Any, keys: Collection[T.Tensor]) -> tuple[set[T.Tensor], list[T.Tensor]]:
-    """The nodes of `nest` that depend on `keys`, and the other tensors with rows that they read."""
-    inside, outside = set(keys), dict[T.Tensor, None]()
-    for node in sg.ancestors(nest, stop=set(keys).__contains__):
-        if node not in inside and not inside.isdisjoint(node.inputs):
-            inside.add(node)
-            outside |= dict.fromkeys(x for x in node.inputs if x not in inside and _has_rows(x))
-    return inside, list(outside)
-
-
-def _has_rows(x: T.Tensor) -> bool:
-    return x.shape[:1] == (None,)
-
-
-def _for_each(x: T.Tensor, key: T.Tensor, values: T.Tensor) -> T.Tensor:
-    (inside, outside), count = rows_around(x, [key]), values.shape[1]
-    if x not in inside:  # an edit has taken the key out
-        return T.repeat(x[:, None], count, 1)
-    given = {y: T.repeat(y, count, 0) for y in outside} | {key: values.reshape(-1, *key.shape[1:])}
-    return x.clone(given).reshape(-1, count, *x.shape[1:])
-
-
-def _doubled(
-    x: T.Tensor, later: Mapping[T.Tensor, T.Tensor], done: dict[T.Tensor, T.Tensor]
-) -> T.Tensor:
-    """`x` on the batch followed by its next step. `done` keeps the nodes for further calls."""
-    nodes = sg.ancestors(x, stop=lambda y: y in later or y in done)
-    for y in nodes:
-        if y not in done and (y in later or isinstance(y, T.Placeholder)):
-            # Through FIELD, where a memory is later put in from the steps before.
-            done[y] = T.concatenate([FIELD(y), later.get(y, y)]) if _has_rows(y) else later[y]
-    done.update(zip(nodes, sg.clone(list(nodes), done, strict=False), strict=True))
-    return done[x]
 
 
 def decided(node: T.Tensor) -> T.Tensor | None:

@@ -79,15 +79,16 @@ def tune(
     keep, gpu = set(with_option_names(dict.fromkeys(keep))), cluster.wants_gpu(config, ray)
     with contextlib.closing(from_config(config | {"device": "cpu"} if gpu else config)) as agent:
         algorithm, first = type(agent), agent.seed
+        code = {"algorithm": algorithm, "edits": agent.config.edits}  # a worker may not import them
         base = snapshot.run_config(session_of(agent)) | {"env": config["env"]}
         base |= {"device": "gpu"} if gpu else {}
         check_names(algorithm.Config, keep - config.keys() - base.keys(), algorithm.__name__)
         if agent.config.total_steps is None or not isinstance(config["env"], str):
             raise ValueError("Tuning needs an env id, and total_steps for the length of a trial.")
         session_of(agent).source.check_playable()
-        if code := to_plain(agent.config)[1]:
+        if unwritten := to_plain(agent.config)[1]:
             raise ValueError(
-                f"{code[0]} is code, which best.json cannot hold. Make it a subclass's."
+                f"{unwritten[0]} is code, which best.json cannot hold. Make it a subclass's."
             )
         if not (searched := algorithm.search_space.keys() - keep):
             raise ValueError("Every option of the search space is given, so none is left to tune.")
@@ -106,9 +107,7 @@ def tune(
                 options = _suggest(algorithm, trial, kept)
                 trial.set_user_attr("options", options)
                 seed = (first + trial.number) % _FRESH
-                calls.append(
-                    (base | options | {"algorithm": algorithm, "seed": seed}, episodes, past)
-                )
+                calls.append((base | code | options | {"seed": seed}, episodes, past))
             for i, (scores, state) in run(_trial, calls):
                 for stage, score in enumerate(scores):
                     batch[i].report(score, stage)
@@ -118,11 +117,8 @@ def tune(
                     print(f"Trial {batch[i].number}: {how}; {batch[i].params}", file=sys.stderr)
         if not any(x.state.name == "COMPLETE" for x in study.trials):
             raise ValueError(f"No trial in {folder} ran to its end: all diverged.")
-        best = base | study.best_trial.user_attrs["options"]
-        fresh = [
-            (best | {"algorithm": algorithm, "seed": _FRESH + i}, episodes, None)
-            for i in range(seeds)
-        ]
+        best = base | (won := study.best_trial.user_attrs["options"])
+        fresh = [(base | code | won | {"seed": _FRESH + i}, episodes, None) for i in range(seeds)]
         scores = [x[-1] if x else np.nan for _, (x, _) in sorted(run(_trial, fresh))]
         best["algorithm"] = catalogue.name_of(algorithm)
         checkpoint.replace_file(folder / "best.json", json.dumps(best, indent=2) + "\n")

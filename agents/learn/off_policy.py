@@ -11,10 +11,10 @@ from agents.declare.markers import Targets
 from agents.declare.spec import Body, Spec
 from agents.learn.hindsight import Hindsight
 from agents.learn.learner import Learner, Routine, check_counts
-from agents.learn.sampler import CUT, ROW, Sampler, build, chain, draw, step_of
+from agents.learn.sampler import ROW, Sampler, build, chain, draw, step_of
 from agents.learn.samplers import Uniform
 from agents.learn.update import Columns, Update
-from agents.learn.windows import Sequences, sequences_in
+from agents.learn.windows import learned_from, sequences_in
 from agents.options.option import changed
 from agents.parts import Replay
 from agents.parts.counters import every
@@ -89,34 +89,6 @@ class Replayed(Learner):
 
 def _stored(spec: Spec) -> Batch:
     return spec.fields.only([*spec.fields.of(*TRANSITION), *spec.fields.frames()])
-
-
-def _learned_from(
-    update: Update, sample: Batch, weight: T.Tensor, sequences: Sequences | None
-) -> tuple[Columns, T.Tensor, Any]:
-    """The columns of the steps of a sample that are learned from, and each step's weight.
-
-    What is fixed is computed on those steps and the later ones. For sequences, the last result
-    says which of their `(length, count)` steps count.
-    """
-    size, memory, counted = len(weight), {}, None
-    batch = {name: x.reshape(len(x) * size, *x.shape[2:]) for name, x in sample.items()}
-    cut = batch.pop(CUT, None)
-    if sequences is not None:
-        assert cut is not None
-        start, length = sequences.burn_in * size, sequences.length
-        memory = update.memory_anew(batch, size, T.roll(cut, size))
-        memory = {key: x[start:] for key, x in memory.items()}
-        batch, cut = {name: x[start:] for name, x in batch.items()}, cut[start:]
-        cuts = cut.reshape(-1, size)[:length]
-        counted = cuts.cumsum(0) - cuts == 0
-        weight = (weight[None] * counted / counted.mean()).ravel()
-    truncated = batch["truncated"] if cut is None else batch["truncated"] | cut
-    columns = update.columns(batch | {"truncated": truncated}, size, memory) | memory
-    columns[update.fields["truncated"]] = batch["truncated"]
-    rows = len(weight)
-    first = {key: x[:rows] if key.shape[:1] == (None,) else x for key, x in columns.items()}
-    return first, weight, counted
 
 
 class _ReplayRoutine(Routine):
@@ -236,7 +208,7 @@ class _ReplayRoutine(Routine):
         # Placeholders, because each Step that held a draw itself would draw anew.
         rows, weight = T.Placeholder((size,), "int32"), T.Placeholder((size,))
         held = {name: T.Placeholder(x.shape, x.dtype) for name, x in sample.items()}
-        columns, each, counted = _learned_from(update, held, weight, sequences)
+        columns, each, counted = learned_from(update, held, weight, sequences)
         errors, strays = T.Placeholder((size,)), T.Placeholder((size,), bool)
         feedback = step_of(sampler, "feedback", rows, errors)
         if errors not in sg.ancestors(list(feedback.updates.values())):

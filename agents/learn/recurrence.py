@@ -8,7 +8,8 @@ from typing import Any
 
 import symgraph as sg
 import symgraph.tensor as T
-from agents.declare.markers import FIELD, Targets, rows_around
+from agents.declare.markers import FIELD, Targets
+from agents.declare.wider import rows_around
 from agents.parts.fields import Batch, Fields, by_row
 
 Memory = Mapping[T.Tensor, T.Tensor]

@@ -1,9 +1,13 @@
-"""Samplers that read the steps around each drawn row."""
+"""Samplers that read the steps around each drawn row, and which of those are learned from."""
+
+from typing import Any
 
 import symgraph.tensor as T
 from agents.learn.sampler import CUT, Sampler, chain
+from agents.learn.update import Columns, Update
 from agents.options.option import count
 from agents.parts import Replay
+from agents.parts.fields import Batch
 
 
 class NStep(Sampler):
@@ -58,3 +62,31 @@ class Sequences(NStep):
 def sequences_in(sampler: Sampler) -> Sequences | None:
     """The one among a sampler and those that it wraps."""
     return next((x for x in chain(sampler) if isinstance(x, Sequences)), None)
+
+
+def learned_from(
+    update: Update, sample: Batch, weight: T.Tensor, sequences: Sequences | None
+) -> tuple[Columns, T.Tensor, Any]:
+    """The columns of the steps of a sample that are learned from, and each step's weight.
+
+    What is fixed is computed on those steps and the later ones. For sequences, the last result
+    says which of their `(length, count)` steps count.
+    """
+    size, memory, counted = len(weight), {}, None
+    batch = {name: x.reshape(len(x) * size, *x.shape[2:]) for name, x in sample.items()}
+    cut = batch.pop(CUT, None)
+    if sequences is not None:
+        assert cut is not None
+        start, length = sequences.burn_in * size, sequences.length
+        memory = update.memory_anew(batch, size, T.roll(cut, size))
+        memory = {key: x[start:] for key, x in memory.items()}
+        batch, cut = {name: x[start:] for name, x in batch.items()}, cut[start:]
+        cuts = cut.reshape(-1, size)[:length]
+        counted = cuts.cumsum(0) - cuts == 0
+        weight = (weight[None] * counted / counted.mean()).ravel()
+    truncated = batch["truncated"] if cut is None else batch["truncated"] | cut
+    columns = update.columns(batch | {"truncated": truncated}, size, memory) | memory
+    columns[update.fields["truncated"]] = batch["truncated"]
+    rows = len(weight)
+    first = {key: x[:rows] if key.shape[:1] == (None,) else x for key, x in columns.items()}
+    return first, weight, counted

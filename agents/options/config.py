@@ -109,7 +109,7 @@ class Config:
         A subclass does that by declaring it with `option` or with another type. So a program
         that had an option of this name before the library did goes on as it was.
         """
-        first = redefines(type(self), name)
+        first = redefines(cast(Any, type(self)), name)
         return vars(self)[name] if first is None else first.default
 
     @property

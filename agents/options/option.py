@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import decimal
+import functools
 import inspect
 import math
 import numbers
@@ -222,7 +223,8 @@ def describe(config: type[Any], *, fixed: bool = False) -> dict[str, Option]:
     return {name: about for name, about in found.items() if name not in hidden}
 
 
-def redefines(config: type[Any], name: str) -> dataclasses.Field[Any] | None:
+@functools.lru_cache(1024)
+def redefines(config: Any, name: str) -> dataclasses.Field[Any] | None:
     """An option's first declaration, if a subclass gives its name another meaning or type."""
     first, *later = (
         (vars(c)["__dataclass_fields__"][name], typing.get_type_hints(c)[name])

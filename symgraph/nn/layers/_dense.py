@@ -56,8 +56,8 @@ class NoisyDense(Layer):
     """A dense layer whose weights have learned noise (Fortunato et al. 2018).
 
     They are W + σ_W ⊙ f(e_in) f(e_out)ᵀ and b + σ_b ⊙ f(e_out), where f(e) = sign(e) √|e|, and e is
-    normal and drawn for each call. With p inputs, W and b start within ±1/√p, and σ at `sigma` / √p.
-    Where `noisy`, a bool or a tensor, is false, the layer is `x @ W + b`.
+    normal and drawn for each call. With p inputs, W and b start within ±1/√p, and each σ at
+    `sigma` / √p. Where `noisy`, a bool or a tensor, is false, the layer is `x @ W + b`.
     """
 
     def forward(self, x: Any, units: int, *, sigma: Any = 0.5, noisy: Any = True) -> T.Tensor:
