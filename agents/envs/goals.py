@@ -15,6 +15,7 @@ import numpy as np
 import symgraph as sg
 import symgraph.tensor as T
 from agents.envs.border import EnvError
+from agents.envs.masks import Guard, asking
 from agents.parts.spaces import Layout
 
 ACHIEVED, DESIRED = "achieved_goal", "desired_goal"
@@ -108,9 +109,15 @@ class HostGoals(Goals):
         """Warn if a few steps of `env` pay other rewards, as under a wrapper that scales them."""
         space, reward_of = copy.deepcopy(env.action_space), self._functions["compute_reward"]
         space.seed(0)
-        env.reset(seed=0)
+        env, layout, guard = asking(env), Layout(space, actions=True), Guard(space, self._name, 0)
+        obs, info = env.reset(seed=0)
         for _ in range(8):
-            obs, paid, terminated, truncated, info = env.step(space.sample())
+            action = [np.array([x]) for x in layout.flatten(space.sample())]
+            with warnings.catch_warnings(action="ignore"):  # those are for agents that see no mask
+                guard.legalize(action, 0, {**info, **obs})
+            obs, paid, terminated, truncated, info = env.step(
+                layout.as_declared([x[0] for x in action])
+            )
             assert reward_of is not None
             if not np.allclose(
                 due := reward_of(obs[ACHIEVED], obs[DESIRED], info), float(paid), 1e-3
@@ -122,7 +129,7 @@ class HostGoals(Goals):
                 )
                 return
             if terminated or truncated:
-                env.reset()
+                obs, info = env.reset()
 
     def compute(self, achieved: list[Any], desired: list[Any], info: dict[str, Any]) -> Any:
         rows = achieved[0].shape[:1]

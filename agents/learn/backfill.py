@@ -21,7 +21,8 @@ def formulas(program: Program, names: Collection[str]) -> Batch:
     That of a memory gives the next row's value. What the env reported or acting drew has none.
     """
     body, fields = program.body, program.spec.fields
-    live = {fields[name]: x for name, x in body.recorded.items()}
+    stored = program.fields.keys() - names
+    live = {fields[name]: x for name, x in body.recorded.items() if name not in stored}
     found = {name: x for name, x in {**body.remembered, **body.recorded}.items() if name in names}
     found = sg.rewrite(sg.clone(found, live), decided)
     return {

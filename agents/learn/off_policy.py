@@ -70,10 +70,15 @@ class Replayed(Learner):
             raise ValueError(
                 f"buffer_size must hold at least one round: train_freq * n_envs = {rows}."
             )
-        Replay.check_room(_stored(spec), recording.rows if recording else self.buffer_size)
+        Replay.check_room(self._large(spec), recording.rows if recording else self.buffer_size)
 
     def _own_bytes(self, spec: Spec) -> int:
-        return 0 if spec.source.recording else buffer_bytes(_stored(spec), self.buffer_size)
+        return 0 if spec.source.recording else buffer_bytes(self._large(spec), self.buffer_size)
+
+    def _large(self, spec: Spec) -> Batch:
+        """The fields that take the room in replay."""
+        cells = (name for name, x in spec.body.remembered.items() if sg.trained_by(x))
+        return spec.fields.only([*_stored(spec), *(cells if self._unrolls_targets() else ())])
 
     def _unrolls_targets(self) -> bool:
         return sequences_in(self.sampler) is not None

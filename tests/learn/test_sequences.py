@@ -167,3 +167,10 @@ def test_hindsight_gives_each_episode_of_a_sequence_one_goal_of_its_own():
 def test_sequence_options_need_a_cell():
     with pytest.raises(ValueError, match="burn_in has an effect only with recurrent"):
         small("SAC", burn_in=3)
+
+
+def test_stored_memory_counts_toward_the_room_that_replay_needs(monkeypatch):
+    monkeypatch.setattr("agents.parts.storage.memory_bytes", lambda: 2**28)
+    small("DQN", buffer_size=10**6)
+    with pytest.raises(ValueError, match=r"needs 0\.5 GiB"):
+        small("DQN", buffer_size=10**6, recurrent="lstm")

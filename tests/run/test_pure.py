@@ -92,3 +92,18 @@ def test_it_needs_the_compiled_loop_and_a_length_for_schedules():
         small("PPO", loop="host").pure()
     with pytest.raises(ValueError, match="pass total_steps"):
         agents.DQN("CartPole-v1", buffer_size=99).pure()
+
+
+@slow
+def test_a_forward_derivative_goes_through_replay():
+    """One plain step on (1 − Q)², by a weight and a bias, takes Q from 0 to four times the rate."""
+    options = {"net_arch": (), "optimizer": "sgd", "loss": "squared", "learning_starts": 0}
+    init, step = small("DQN", bandit(1).compiled(), total_steps=4, **options).pure()
+    start = init(0)
+    start["variables"] |= {"/critic/head/W": np.zeros((1, 1)), "/critic/head/b": np.zeros(1)}
+
+    def value(rate):
+        after, _ = step(start | {"options": start["options"] | {"learning_rate": rate}})
+        return after["variables"]["/critic/head/W"][0, 0] + after["variables"]["/critic/head/b"][0]
+
+    assert_allclose(jax.jit(lambda x: jax.jvp(value, (x,), (1.0,)))(0.1), [0.4, 4], rtol=1e-5)
