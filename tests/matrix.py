@@ -50,7 +50,7 @@ OPTIONS = {
     "prioritized": [False, True],
     "td_lambda": [None, 0.5],
     "hindsight": [None, "future"],
-    "cnn": ["auto", "minatar", "impala"],
+    "cnn": ["auto", "minatar"],  # IMPALA's 15 convolutions take too long to compile for each agent
     "layer_norm": [False, True],
     "dropout_rate": [None, 0.1],
     "reset_every": [None, 20],
@@ -114,7 +114,7 @@ REFUSED = [
     ),
     ("loop", ["recorded"], "lagrangian", [True], "λ follows the policy's own episodes."),
     ("actions", DISCRETE, "use_sde", [True], "The noise is continuous."),
-    ("observations", NO_IMAGES, "cnn", ["minatar", "impala"], "There is no image."),
+    ("observations", NO_IMAGES, "cnn", ["minatar"], "There is no image."),
     ("observations", NO_IMAGES, "random_shift", [True], "There is no image."),
     (
         "observations",

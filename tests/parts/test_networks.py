@@ -149,3 +149,11 @@ def test_a_network_that_cannot_be_built_is_refused(env, options, message):
 def test_an_option_that_no_network_reads_warns(options):
     with pytest.warns(UserWarning, match=f"{next(iter(options))} has no effect"):
         small("DQN", **options)
+
+
+@pytest.mark.slow
+def test_every_weight_of_the_impala_cnn_trains():
+    agent = small("A2C", screen((16, 16)), cnn="impala", share_trunk=True, ent_coef=1)
+    before = weights(agent)
+    fit(agent, 8)
+    assert all((x != before[path]).any() for path, x in weights(agent).items())
