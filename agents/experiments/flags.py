@@ -18,6 +18,7 @@ from agents.options import catalogue, named_edit
 from agents.options.edit_list import Edits
 from agents.options.files import parse_mapping, read_config
 from agents.options.option import boolean, describe
+from agents.options.porting import REASONS
 from agents.options.presets import find_preset, over_preset
 from agents.store import checkpoint, group
 
@@ -59,7 +60,9 @@ class Verb(argparse.ArgumentParser):
             )
         if words:
             flag = words[0].partition("=")[0]
-            raise ValueError(f"{complaint} {flag}. {sg.suggest(flag, self._option_string_actions)}")
+            reason = REASONS.get(flag[2:].replace("-", "_")) if "option" in complaint else None
+            hint = reason or sg.suggest(flag, self._option_string_actions)
+            raise ValueError(f"{complaint} {flag}. {hint}")
 
 
 class Loaded(NamedTuple):

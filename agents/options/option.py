@@ -21,7 +21,7 @@ import numpy as np
 
 import symgraph as sg
 from agents.options.literals import from_json, is_plain, read_mapping, read_value, to_json
-from agents.options.porting import PORTING
+from agents.options.porting import PORTING, REASONS
 from agents.parts import schedules
 
 Float = float | schedules.Schedule
@@ -262,9 +262,8 @@ def check_names(config: type, names: Any, owner: str) -> None:
     known = describe(config)
     for name in names:
         if name not in known:
-            raise ValueError(
-                f"{owner} has no option {name!r}. {PORTING.get(name) or sg.suggest(name, known)}"
-            )
+            hint = (PORTING | REASONS).get(name) or sg.suggest(name, known)
+            raise ValueError(f"{owner} has no option {name!r}. {hint}")
 
 
 def whole(value: Any) -> int:

@@ -98,3 +98,12 @@ def test_cql_estimates_the_integral_over_a_box_at_the_present_state():
     with agent.edit() as g:
         from_penalty = {v.scope.split("/")[1] for v in trained_by(g["conservative_loss"])}
     assert from_penalty == {"critic"}
+
+
+def test_a_preset_for_logs_is_named_by_the_envs_id_or_by_eval_env(cli):
+    np.savez("logs.npz", **small("TD3").record(1))
+    assert agents.IQL("logs.npz", preset="Pendulum-v1").config.gamma == 0.98
+    config = {"algorithm": "cql", "env": "logs.npz", "preset": "Pendulum-v1"}
+    assert agents.from_config(config).config.cql_weight == 1
+    cli("train td3bc logs.npz --eval-env Pendulum-v1 --steps 2 --eval-episodes 1 --out run")
+    assert agents.load("run").config.alpha == 25

@@ -1,6 +1,7 @@
 """Every pair of choices among agents, spaces, samplers, networks, edits and loops."""
 
 import random
+import re
 
 import numpy as np
 import pytest
@@ -60,8 +61,9 @@ def test_a_pair_with_no_meaning_is_refused_at_construction(rule, whole):
             for actions in reversed(matrix.ACTIONS)
         ]
         row = next((row for row in rows if matrix.allowed(row, others)), rows[3])
-        with pytest.raises(ValueError, match=f"{b}|Use |needs an env"):
+        with pytest.raises(ValueError, match=f"{b}|Use |(an|no) env") as refusal:
             matrix.build(row)
+        assert not re.search("Known:|Did you mean", str(refusal.value))  # it gives the reason
 
 
 def test_the_docs_have_this_table():
