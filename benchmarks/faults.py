@@ -77,8 +77,8 @@ FAULTS = {
     ),
     "memory leaks across an episode's end": (
         "learn/recurrence.py",
-        "restarted(sg.clone(new, given), ended)",
-        "sg.clone(new, given)",
+        "by_rows(ended, T.zeros((), x.dtype), x)",
+        "x",
         "stepwise_equals_unrolled and gru",
     ),
     "γ for γ² in the second moment": (
@@ -131,8 +131,8 @@ FAULTS = {
     ),
     "γ for γⁿ": (
         "parts/returns.py",
-        "terminated, gamma), gamma * trace",
-        "terminated, gamma), 1.0 * trace",
+        "(own, gamma * trace)",
+        "(own, 1.0 * trace)",
         "n_step_windows_stop and DQN-False",
     ),
     "chunks cross the write head": (
@@ -155,7 +155,7 @@ FAULTS = {
     ),
     "TD3's targets ignore the period": (
         "learn/off_policy.py",
-        "move.when(~update.waiting)",
+        "move.when(~waiting)",
         "move",
         "td3_moves_its_actor",
     ),
@@ -197,8 +197,8 @@ FAULTS = {
     ),
     "future goals leave out the step's own outcome": (
         "learn/hindsight.py",
-        "earliest = place.step if",
-        "earliest = T.minimum(place.step + 1, step) if",
+        "T.clip(place.step - since,",
+        "T.clip(place.step + 1 - since,",
         "22_of_45 and DQN-compiled",
     ),
     "goals from episodes that are under way": (
