@@ -12,6 +12,7 @@ from agents.envs.resolve import names_data, resolve
 from agents.learn.state import weights_within
 from agents.options import catalogue
 from agents.options.edit_list import Edits
+from agents.options.option import redefines
 from agents.store import checkpoint
 from agents.store.checkpoint import CheckpointError
 from agents.store.group import Saved
@@ -55,7 +56,7 @@ def recipe(saved: Saved, env: Any, algorithm: Any, options: dict[str, Any]) -> R
         counted = isinstance(env, gym.Env | gym.vector.VectorEnv | Dataset) or names_data(env)
         for name in ("env_kwargs", "loop", *(("n_envs", "workers") if counted else ())):
             own.pop(name, None)  # these described the other env
-    if manifest.get("named_edits") and "edits" not in options:
+    if "edits" in own.keys() - options.keys() and not redefines(algorithm.Config, "edits"):
         own["edits"] = Edits.read(own["edits"], may_import=False)
     own.pop("device", None)  # it describes the machine, not the agent
     return Recipe(algorithm, env, manifest["seed"], own | options)

@@ -179,6 +179,20 @@ main("evaluate run --episodes 1 --edit my_edits:bonus".split())
     assert "imports no module unasked" in printed and "False" in printed and "±" in printed
 
 
+def test_the_option_edits_imports_nothing_whatever_else_the_manifest_says(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    Path("their_edits.py").write_text(MODULE)
+    small("A2C").save("saved")
+    (file,) = Path("saved").rglob("manifest.json")
+    manifest = json.loads(file.read_text())
+    manifest["options"]["edits"] = ["their_edits:bonus"]
+    file.write_text(json.dumps(manifest))
+    with pytest.raises(ValueError, match="imports no module unasked"):
+        agents.load("saved")
+    assert not Path("imported").exists()
+
+
 def test_a_config_file_and_a_search_space_hold_edits(cli):
     lines = ['algorithm = "dqn"', 'env = "CartPole-v1"', 'edits = [{name = "Munchausen", tau = 2}]']
     Path("config.toml").write_text("\n".join(lines))
