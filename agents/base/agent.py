@@ -25,7 +25,7 @@ from agents.learn.learners import Learner
 from agents.options import catalogue, search
 from agents.options.config import Config as AgentConfig
 from agents.options.named_edit import Edit
-from agents.options.option import check_names, count
+from agents.options.option import boolean, check_names, count
 from agents.options.porting import PORTING
 from agents.options.presets import find_preset, over_preset
 from agents.run import calls, cloning, diagnosis, pure
@@ -89,6 +89,8 @@ class Agent:
     ) -> None:
         name = type(self).__name__
         check_names(self.Config, options, name)
+        with contextlib.suppress(ValueError):  # any other text is an env's id
+            preset = boolean(preset)
         if preset:
             env_id = preset if isinstance(preset, str) else id_of(env)
             if (tuned := find_preset(type(self), env_id)) is None:

@@ -37,7 +37,7 @@ class Verb(argparse.ArgumentParser):
     def parse(self, argv: Sequence[str]) -> argparse.Namespace:
         """The arguments. A flag may have any letter case, and `_` for `-`."""
         args, unknown = self.parse_known_args(argv := [_canonical(word) for word in argv])
-        self._refuse_unknown(unknown, "There is no flag")
+        self._refuse_unknown(unknown, "There is no flag", {})
         self._warn_of_idle(argv, args)
         return args
 
@@ -51,7 +51,9 @@ class Verb(argparse.ArgumentParser):
             if flag.nargs is None and vars(args)[flag.dest] == "":  # from an unset $VARIABLE, say
                 warnings.warn(f"{name} was given an empty value.", stacklevel=1)
 
-    def _refuse_unknown(self, words: Sequence[str], complaint: str) -> None:
+    def _refuse_unknown(
+        self, words: Sequence[str], complaint: str, reasons: dict[str, str]
+    ) -> None:
         """Name the first of the words that no argument took."""
         if words and not words[0].startswith("-"):
             raise ValueError(
@@ -60,7 +62,7 @@ class Verb(argparse.ArgumentParser):
             )
         if words:
             flag = words[0].partition("=")[0]
-            reason = REASONS.get(flag[2:].replace("-", "_")) if "option" in complaint else None
+            reason = reasons.get(flag[2:].replace("-", "_"))
             hint = reason or sg.suggest(flag, self._option_string_actions)
             raise ValueError(f"{complaint} {flag}. {hint}")
 
@@ -202,7 +204,7 @@ class Parser(Verb):
                 f"Name an algorithm and an env first, as in `{self.prog} ppo CartPole-v1`."
                 + (f" {file} has no {lacking}." if file and lacking else "")
             )
-        self._refuse_unknown(unknown, f"{algorithm.__name__} has no option")
+        self._refuse_unknown(unknown, f"{algorithm.__name__} has no option", REASONS)
         self._warn_of_idle(argv, args)
         config |= {
             name: x for name, x in vars(args).items() if name in ("seed", *names) and x is not None

@@ -12,7 +12,6 @@ from typing import Any
 
 from agents.options import catalogue
 from agents.options.literals import MAX_DEPTH, from_json, read_mapping, read_value, unique
-from agents.options.option import boolean
 from symgraph.extras import require
 
 MAX_BYTES, MAX_VALUES = 2**18, 50_000
@@ -53,8 +52,6 @@ def read_agent(config: Mapping[str, Any]) -> tuple[Any, Any, Any, dict[str, Any]
     algorithm = options.pop("algorithm")
     if not isinstance(algorithm, type):
         algorithm = catalogue.find_algorithm(str(algorithm))
-    if "-" not in str(preset := options.get("preset", False)):  # or else it is an env's id
-        options["preset"] = boolean(preset)
     return algorithm, options.pop("env"), options.pop("seed", 0), options
 
 

@@ -101,6 +101,16 @@ def test_an_override_takes_with_it_what_the_preset_had_set_for_it():
     assert agents.PPO("Pendulum-v1", preset=True, use_sde=False).config.sde_sample_freq == -1
 
 
+def test_preset_is_true_or_false_in_any_spelling_or_an_envs_id():
+    def built(preset):
+        return agents.from_config({"algorithm": "ppo", "env": "CartPole-v1", "preset": preset})
+
+    assert agents.PPO("CartPole-v1", preset="yes").config == built(True).config
+    assert built("No").config == agents.PPO.Config() != built("CartPole-v1").config
+    with pytest.raises(ValueError, match="no preset for maybe"):
+        built("maybe")
+
+
 @pytest.mark.parametrize(
     ("name", "options"),
     [
