@@ -1,7 +1,8 @@
 """All that is derived from a Spec: copies, optimizers, buffers, and the Steps on them."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 
@@ -124,17 +125,22 @@ class Program:
 
     def sums(self, totals: np.ndarray) -> tuple[int, dict[str, tuple[float, float]]]:
         """What joined totals hold: the number of updates, and each metric's sum and count."""
-        counts, values = [], iter(totals.tolist())
-        found: dict[str, tuple[float, float]] = {}
-        for names, _ in self.update.totals:
-            counts.append(next(values))
-            found |= {name: (next(values), counts[-1]) for name in names}
-        if strays := next(values, 0):
+        updates, found, strays = self.divide(totals.tolist())
+        if strays:
             raise ValueError(
                 f"The sampler drew {strays:,.0f} rows that replay does not hold, which were left "
                 "out. Rows are numbered from 0 to below replay.size."
             )
-        return int(counts[self.update.lead]), found
+        return int(updates), found
+
+    def divide(self, totals: Iterable[Any]) -> tuple[Any, dict[str, tuple[Any, Any]], Any]:
+        """As `sums`, for numbers of any kind, and then the stray rows that a sampler drew."""
+        counts, values = [], iter(totals)
+        found: dict[str, tuple[Any, Any]] = {}
+        for names, _ in self.update.totals:
+            counts.append(next(values))
+            found |= {name: (next(values), counts[-1]) for name in names}
+        return counts[self.update.lead], found, next(values, 0)
 
     def metrics(self, totals: np.ndarray) -> dict[str, float]:
         """The means that joined totals hold, for the optimizers that ran."""

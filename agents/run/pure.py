@@ -58,8 +58,8 @@ class _Training:
         assert envs is not None
         self._variables, self._settings = _variables(session), dict(spec.settings)
         self._env_params, self._columns = session.env_params, envs.columns
-        self._names = [names for names, _ in program.update.totals]
-        self._lead = program.update.lead
+        self._divide = program.divide
+        self._names = [name for names, _ in program.update.totals for name in names]
         seed = T.Placeholder((2,), "uint32")
         drawn = [v for v in session.state.graph.state.values() if v.path in self._variables]
         first = sg.initial_values([v for v in drawn if v is not spec.clock.total], seed=seed)
@@ -74,23 +74,18 @@ class _Training:
     def init(self, seed: Any) -> PureState:
         """The state of a new agent with this seed, a whole number."""
         values, _ = _call(self._start, self._given, _words(seed))
-        names = ["step", "updates", "env_faults", *self._columns, *sum(self._names, [])]  # noqa: RUF017
+        names = ["step", "updates", "env_faults", "stray_rows", *self._columns, *self._names]
         return self._state(values, {name: jnp.zeros((), "float32") for name in names})
 
     def step(self, state: PureState) -> tuple[PureState, dict[str, Any]]:
         """The state after one more round, and its metrics."""
         values, (((_, fault), (episodes, steps)), totals) = _call(self._round, self._values(state))
         metrics = dict(state["metrics"])
-
-        def note(names: list[str], count: Any, sums: Any) -> None:
-            for name, x in zip(names, sums, strict=True):
-                metrics[name] = jnp.where(count > 0, x / jnp.maximum(count, 1), metrics[name])
-
-        note(self._columns[1:], episodes[0], episodes[1:])
-        for i, names in enumerate(self._names):
-            note(names, totals[0], totals[1 : 1 + len(names)])
-            metrics["updates"] = totals[0] if i == self._lead else metrics["updates"]
-            totals = totals[1 + len(names) :]
+        metrics["updates"], sums, strays = self._divide(totals)
+        ended = zip(self._columns[1:], episodes[1:], strict=True)
+        for name, (x, n) in ({name: (x, episodes[0]) for name, x in ended} | sums).items():
+            metrics[name] = jnp.where(n > 0, x / jnp.maximum(n, 1), metrics[name])
+        metrics["stray_rows"] += strays
         metrics["episodes"] += episodes[0]
         metrics["env_faults"] += fault
         metrics = {k: x.astype("float32") for k, x in (metrics | {"step": steps}).items()}

@@ -107,3 +107,16 @@ def test_a_forward_derivative_goes_through_replay():
         return after["variables"]["/critic/head/W"][0, 0] + after["variables"]["/critic/head/b"][0]
 
     assert_allclose(jax.jit(lambda x: jax.jvp(value, (x,), (1.0,)))(0.1), [0.4, 4], rtol=1e-5)
+
+
+@slow
+def test_the_stray_rows_of_a_sampler_are_counted():
+    class Beyond(agents.Sampler):
+        def draw(self, count):
+            rows, weights = super().draw(count)
+            return rows + 150, weights
+
+    agent = small("DQN", sampler=Beyond, total_steps=32, learning_starts=0, batch_size=5)
+    init, step = agent.pure()
+    _, metrics = jax.jit(lambda x: rounds(step, x, 3))(init(0))
+    assert metrics["stray_rows"].tolist() == [5, 10, 15]
