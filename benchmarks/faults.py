@@ -77,7 +77,7 @@ FAULTS = {
     ),
     "memory leaks across an episode's end": (
         "learn/recurrence.py",
-        "by_rows(ended, T.zeros((), x.dtype), x)",
+        "where_rows(ended, T.zeros((), x.dtype), x)",
         "x",
         "stepwise_equals_unrolled and gru",
     ),

@@ -67,3 +67,12 @@ class DQN(OffPolicyAgent, GreedyAgent):
         g["td_error"] = error = g.fixed(g["td_target"]) - g["q_taken"]
         g["q_loss"] = g.mean(nn.losses.huber(error, 0) if self.config.loss == "huber" else error**2)
         g.minimize(g["q_loss"])
+
+    def at_next_action(self, g: Declaration, x: T.Tensor) -> T.Tensor:
+        """The next step's target copy of a `(batch, actions, n)` `x`, at its best action.
+
+        This names `next_policy`, that action's one-hot.
+        """
+        best = g["next_q" if self.config.double else "next_q_target"].argmax(-1)
+        g["next_policy"] = T.one_hot(best, x.shape[1])
+        return (g["next_policy"][:, :, None] * g.next(g.target(x))).sum(1)

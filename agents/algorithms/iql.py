@@ -38,8 +38,7 @@ class IQL(QActorAgent):
         g["value"], expectile = self.make_critic(g, name="value").q_values, g.option("expectile")
         g["advantage"] = gap = g.fixed(g["min_q_target"]) - g["value"]
         g["value_loss"] = g.mean(T.where(gap < 0, 1 - expectile, expectile) * gap**2)
-        rate = self._rate(g, "critic")
-        g.minimize(g["value_loss"], name="value", learning_rate=rate)
+        g.minimize(g["value_loss"], name="value", learning_rate=g.learning_rate("critic"))
         g["next_value"] = g.next(g["value"])
         self.fit_critics(g, g["next_value"])
 
@@ -47,13 +46,9 @@ class IQL(QActorAgent):
         g["cloning_loss"] = -g.mean(g["log_prob"])
         weight = T.minimum(T.exp(g.option("beta") * gap), g.option("max_weight"))
         g["policy_loss"] = -g.mean(g.fixed(weight) * g["log_prob"])
-        rate = self._rate(g, "actor")
+        rate = g.learning_rate("actor")
         if self.config.cosine_decay:
             rate = rate * (1 + T.cos(T.pi * T.minimum(g.progress, 1))) / 2
         g.minimize(g["policy_loss"], name="actor", learning_rate=rate)
         for name in ("value_loss", "policy_loss", "advantage"):
             g.watch(name)
-
-    def _rate(self, g: Declaration, network: str) -> T.Tensor:
-        own = g.option(f"{network}_learning_rate")
-        return g.option("learning_rate") if own is None else own

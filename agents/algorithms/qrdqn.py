@@ -39,9 +39,7 @@ class QRDQN(DQN):
         self, g: Declaration, taken: T.Tensor, levels: T.Tensor, returns: T.Tensor
     ) -> None:
         """Fit the quantiles `taken`, at `levels`, to the next step's target copy of `returns`."""
-        best = g["next_q" if self.config.double else "next_q_target"].argmax(-1)
-        g["next_policy"] = T.one_hot(best, returns.shape[1])
-        g["next_value"] = (g["next_policy"][:, :, None] * g.next(g.target(returns))).sum(1)
+        g["next_value"] = self.at_next_action(g, returns)
         g["td_target"] = self.td_target(g, g["next_value"])
         target = g.fixed(g["td_target"])
         g["td_error"] = target.mean(-1) - taken.mean(-1)

@@ -60,9 +60,7 @@ class Rainbow(DQN):
 
     def fit_values(self, g: Declaration, taken: T.Tensor) -> None:
         low, high = g.option("v_min"), g.option("v_max")
-        best = g["next_q" if self.config.double else "next_q_target"].argmax(-1)
-        g["next_policy"] = T.one_hot(best, g["q"].shape[1])
-        masses = (g["next_policy"][:, :, None] * g.next(g.target(T.exp(g["log_masses"])))).sum(1)
+        masses = self.at_next_action(g, T.exp(g["log_masses"]))
         g["next_value"] = T.zeros(T.shape(taken))[:, None] + self._atoms(g)[None]
         returns = self.td_target(g, g["next_value"])
         # Those of the step that is bootstrapped from. After a true end, all returns are one.

@@ -133,6 +133,11 @@ class Declaration:
         amend(self, asked=self._spec.asked | {name})
         return self._spec.options[name]
 
+    def learning_rate(self, name: str) -> T.Tensor:
+        """The option `<name>_learning_rate` if it is set, and else `learning_rate`."""
+        own = self._spec.options.get(rate := f"{name}_learning_rate") is not None
+        return self.option(rate if own else "learning_rate")
+
     def next(self, x: T.Tensor) -> T.Tensor:
         """`x` at the next observation, with the next mask and memory, and noise of its own."""
         now, later = leaves_of(self["obs"]), leaves_of(self["next_obs"])
@@ -295,14 +300,13 @@ class Declaration:
             steps: Its steps in one update.
             every: It runs in one of this many updates.
             once: It runs after the minibatches of a rollout, on all its rows.
-            settings: `learning_rate` defaults to the option `<name>_learning_rate` or else
-                `learning_rate`, and `clip_norm` to `max_grad_norm`.
+            settings: `learning_rate` defaults to `g.learning_rate(name)`, and `clip_norm` to the
+                option `max_grad_norm`.
         """
         if loss.ndim or any(name == other.name for other in self._body.objectives):
             raise ValueError(f"minimize needs a scalar and a new name; got {loss.shape}, {name!r}.")
-        own_rate = self._spec.options.get(rate := f"{name}_learning_rate") is not None
         if "learning_rate" not in settings:
-            settings["learning_rate"] = self.option(rate if own_rate else "learning_rate")
+            settings["learning_rate"] = self.learning_rate(name)
         if "clip_norm" not in settings:
             limited = "max_grad_norm" in self._spec.options
             settings["clip_norm"] = self.option("max_grad_norm") if limited else None

@@ -46,6 +46,7 @@ def _multiplier(
     last, steps, first, second = (T.Variable(0.0, x, False) for x in ("cost", "steps", "m", "v"))
     ended = g["terminated"] | g["truncated"]
     cost = (g.episode_sum("costs", paid) * ended).sum() / T.maximum(ended.sum(), 1)
+    # Not by `g.minimize`, which would step in each update, and with no episode's end too.
     new = {last: cost, steps: steps + 1}
     new[first] = 0.9 * first + 0.1 * (cost - limit)
     new[second] = 0.999 * second + 0.001 * (cost - limit) ** 2

@@ -24,13 +24,12 @@ def munchausen(
         actions = parts.Enumeration(g.action_space)
         q = parts.masked(g["q_target" if "q_target" in g else "q"], actions.legal(g.mask))
         log_prob = parts.pick(T.log_softmax(q / temperature), actions.index(g["action"]))
-        g["munchausen"] = g.fixed(alpha * T.clip(temperature * log_prob, clip, 0))
         _soften(g, temperature)
     elif "log_prob" in g:
         log_prob = g["action_log_prob" if "action_log_prob" in g else "log_prob"]
-        g["munchausen"] = g.fixed(alpha * T.clip(temperature * log_prob, clip, 0))
     else:
         raise EditError("It needs a stochastic policy, or a value for each action.")
+    g["munchausen"] = g.fixed(alpha * T.clip(temperature * log_prob, clip, 0))
     g.replace("reward", g["reward"] + g["munchausen"])
     g.watch("munchausen")
 

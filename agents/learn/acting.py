@@ -7,7 +7,7 @@ import symgraph as sg
 import symgraph.tensor as T
 from agents.declare.markers import FIXED
 from agents.declare.spec import Body, Spec
-from agents.parts.fields import Batch, Kind
+from agents.parts.fields import Batch, Kind, where_rows
 
 
 class Choice(NamedTuple):
@@ -93,7 +93,4 @@ class Acting:
 
 def restarted(memory: Mapping[str, T.Tensor], start: T.Tensor) -> dict[str, T.Tensor]:
     """The memory, cleared for the envs whose episode starts."""
-    return {
-        name: T.where(start.reshape(-1, *[1] * (x.ndim - 1)), T.zeros((), x.dtype), x)
-        for name, x in memory.items()
-    }
+    return {name: where_rows(start, T.zeros((), x.dtype), x) for name, x in memory.items()}

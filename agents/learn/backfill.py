@@ -8,9 +8,8 @@ import symgraph.tensor as T
 from agents.declare.declaration import EditError
 from agents.declare.markers import decided
 from agents.learn.program import Program
-from agents.learn.recurrence import by_rows
 from agents.learn.state import is_stream
-from agents.parts.fields import Batch, Kind, next_name
+from agents.parts.fields import Batch, Kind, next_name, where_rows
 
 _ROWS = 256  # computed at once, where no row needs the one before
 
@@ -66,6 +65,8 @@ def filling(program: Program, names: Collection[str], count: int, lanes: int) ->
     follows = (ages + lanes < replay.size) & ~(before["terminated"] | before["truncated"])
     for name in fields.seen.names("obs"):
         follows &= T.flatten2d(before[next_name(name)] == now[name]).all(-1)
-    carried = {name: by_rows(follows, x, T.zeros_like(x)) for name, x in on(memory, before).items()}
+    carried = {
+        name: where_rows(follows, x, T.zeros_like(x)) for name, x in on(memory, before).items()
+    }
     step = replay.write(rows, carried).then(replay.write(rows, on(recorded, now)))
     return sg.Step(updates=step.updates).repeat(over={left: T.arange(count, 0, -size)})

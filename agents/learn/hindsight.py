@@ -11,7 +11,7 @@ from agents.learn.sampler import ROW, Sampler
 from agents.learn.windows import sequences_in
 from agents.options.option import count
 from agents.parts import Replay
-from agents.parts.fields import Kind, frames_name, next_name
+from agents.parts.fields import Kind, frames_name, next_name, where_rows
 from agents.parts.rows import substitutes
 from agents.parts.state import Lifetime, Owned
 
@@ -119,11 +119,11 @@ class Hindsight(Sampler):
             if (frames := batch.get(frames_name(name))) is not None:
                 # Frames from before the episode's start stay blank.
                 begun = place.step[..., None] >= T.arange(frames.shape[2], 0, -1)[None, None]
-                changed[frames_name(name)] = _where(begun, x[:, :, None], frames)
+                changed[frames_name(name)] = where_rows(begun, x[:, :, None], frames)
         # Rounding up or down at random keeps the share exact for any batch size.
         share = T.arange(lanes) + T.random.uniform(()) < lanes * self._k / (self._k + 1)
         swapped = share[None] & place.whole & known
-        return batch | {name: _where(swapped, x, batch[name]) for name, x in changed.items()}
+        return batch | {name: where_rows(swapped, x, batch[name]) for name, x in changed.items()}
 
     def _judged(
         self, batch: Mapping[str, T.Tensor], own: list[T.Tensor], goal: list[T.Tensor]
@@ -157,8 +157,3 @@ class Hindsight(Sampler):
         under_way = (age_of_last < stride) & (self._running[env] > 0)
         whole = (age < replay.size) & replay.holds(first) & ~under_way
         return _Place(first, stride, step, length, whole)
-
-
-def _where(chosen: T.Tensor, new: T.Tensor, old: T.Tensor) -> T.Tensor:
-    """`T.where`, on the leading axes."""
-    return T.where(chosen.reshape(*chosen.shape, *[1] * (old.ndim - chosen.ndim)), new, old)

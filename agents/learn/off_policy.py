@@ -11,6 +11,7 @@ from agents.declare.markers import Targets
 from agents.declare.spec import Body, Spec
 from agents.learn.hindsight import Hindsight
 from agents.learn.learner import Learner, Routine, check_counts
+from agents.learn.recurrence import learned
 from agents.learn.sampler import ROW, Sampler, build, chain, draw, step_of
 from agents.learn.samplers import Uniform
 from agents.learn.update import Columns, Update
@@ -77,8 +78,8 @@ class Replayed(Learner):
 
     def _large(self, spec: Spec) -> Batch:
         """The fields that take the room in replay."""
-        cells = (name for name, x in spec.body.remembered.items() if sg.trained_by(x))
-        return spec.fields.only([*_stored(spec), *(cells if self._unrolls_targets() else ())])
+        cells = learned(spec.fields, spec.body.remembered) if self._unrolls_targets() else {}
+        return spec.fields.only([*_stored(spec), *spec.fields.read_by(list(cells))])
 
     def _unrolls_targets(self) -> bool:
         return sequences_in(self.sampler) is not None
@@ -94,6 +95,31 @@ class Replayed(Learner):
 
 def _stored(spec: Spec) -> Batch:
     return spec.fields.only([*spec.fields.of(*TRANSITION), *spec.fields.frames()])
+
+
+def _move_by_updates(
+    targets: Targets, tau: Any, period: int | None, waiting: T.Tensor | None
+) -> sg.Step:
+    """What follows each update: a move in one of `period`, or with none unless `waiting`."""
+    move = targets.move(tau)
+    if period is None:
+        return move if waiting is None else move.when(~waiting)
+    if period == 1:
+        return move
+    with sg.Scope("target", reuse=True):
+        tick = every(period, shared=True)
+    (phase,) = tick.updates
+    return move.when(phase == 0).then(sg.Step(updates=tick.updates))
+
+
+def _move_by_steps(targets: Targets, tau: Any, period: int, elapsed: T.Tensor) -> sg.Step:
+    """The moves that fall due in `elapsed` env steps."""
+    with sg.Scope("target", reuse=True):
+        tick = every(period, elapsed, shared=True)
+        due = T.Placeholder((), "int32")
+    # The network stood still during the round, so several updates merge into one.
+    move = targets.move(T.where(due > 1, 1 - (1 - tau) ** due, tau)).when(due)
+    return tick.then(move, feed={due: tick.outputs})
 
 
 class _ReplayRoutine(Routine):
@@ -118,21 +144,10 @@ class _ReplayRoutine(Routine):
             self._added = {n: self._on_new_rows(n) for n in dict.fromkeys([self.n_envs, 1])}
             self._restart = self.replay.interrupt().then(step_of(how.sampler, "restart"))
         elapsed, sync = T.Placeholder((), "int32"), sg.Step()
-        if how.target_update_interval is None and (how.target_every or 1) == 1:
-            move, waiting = targets.move(tau), None if how.target_every else update.waiting
-            step = step.then(move if waiting is None else move.when(~waiting))
-        elif how.target_every:
-            with sg.Scope("target", reuse=True):
-                tick = every(how.target_every, shared=True)
-            step = step.then(targets.move(tau).when(next(iter(tick.updates)) == 0))
-            step = step.then(sg.Step(updates=tick.updates))
-        elif how.target_update_interval and targets.twins:
-            with sg.Scope("target", reuse=True):
-                tick = every(how.target_update_interval, elapsed, shared=True)
-                due = T.Placeholder((), "int32")
-            # The network stood still during the round, so several updates merge into one.
-            move = targets.move(T.where(due > 1, 1 - (1 - tau) ** due, tau)).when(due)
-            sync = tick.then(move, feed={due: tick.outputs})
+        if how.target_update_interval is None:
+            step = step.then(_move_by_updates(targets, tau, how.target_every, update.waiting))
+        elif targets.twins:
+            sync = _move_by_steps(targets, tau, how.target_update_interval, elapsed)
         count = rows if how.gradient_steps < 0 else how.gradient_steps
         if isinstance(how.learning_starts, int):
             self.warming_up = ~spec.clock.past(how.learning_starts - 1)

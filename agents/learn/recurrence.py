@@ -10,7 +10,7 @@ import symgraph as sg
 import symgraph.tensor as T
 from agents.declare.markers import FIELD, Targets
 from agents.declare.wider import rows_around
-from agents.parts.fields import Batch, Fields, by_row
+from agents.parts.fields import Batch, Fields, by_row, where_rows
 
 Memory = Mapping[T.Tensor, T.Tensor]
 
@@ -86,18 +86,13 @@ def _through_time(fields: Fields, memory: Memory, stored: T.Tensor | None) -> Me
 
     def step(state: list[T.Tensor], ended: T.Tensor, *rows: T.Tensor) -> Any:
         if resumed:
-            state = [by_rows(rows[0], *x) for x in zip(rows[1 : 1 + count], state, strict=True)]
+            state = [where_rows(rows[0], *x) for x in zip(rows[1 : 1 + count], state, strict=True)]
         given = dict(zip((*olds, *outside), (*state, *rows[len(resumed) :]), strict=True))
-        return [by_rows(ended, T.zeros((), x.dtype), x) for x in sg.clone(news, given)], state
+        return [where_rows(ended, T.zeros((), x.dtype), x) for x in sg.clone(news, given)], state
 
     first = [fields.by_time(x)[0] for x in olds]
     states = T.scan(step, first, [fields.by_time(x) for x in (ended, *resumed, *outside)])[1]
     return {old: by_row(x, ended) for old, x in zip(olds, states, strict=True)}
-
-
-def by_rows(rows: T.Tensor, chosen: T.Tensor, other: T.Tensor) -> T.Tensor:
-    """`T.where`, with a condition for each row."""
-    return T.where(rows.reshape(-1, *[1] * (other.ndim - 1)), chosen, other)
 
 
 def with_memory(nest: Any, memory: Memory) -> Any:

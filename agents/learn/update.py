@@ -7,6 +7,7 @@ import symgraph as sg
 import symgraph.tensor as T
 from agents.declare.markers import FIXED, Targets
 from agents.declare.spec import Body, Objective, Spec, Updates
+from agents.declare.wider import has_rows
 from agents.learn.recurrence import learned, unrolled, with_memory
 from agents.parts.counters import every
 from agents.parts.fields import TRANSITION, Batch
@@ -124,7 +125,7 @@ class Update:
         fixed values are computed once and not in every pass.
         """
         holders = {key: T.Placeholder(x.shape, x.dtype, key.name) for key, x in columns.items()}
-        picked = {key: pick(x) if key.shape[:1] == (None,) else x for key, x in holders.items()}
+        picked = {key: pick(x) if has_rows(key) else x for key, x in holders.items()}
         picked |= self.fields.bind({"reward": picked[self.fields["reward"]]}, lanes, weight)
         return step.clone(picked), {holders[key]: x for key, x in columns.items()}
 

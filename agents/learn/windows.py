@@ -3,6 +3,7 @@
 from typing import Any
 
 import symgraph.tensor as T
+from agents.declare.wider import has_rows
 from agents.learn.sampler import CUT, Sampler, chain
 from agents.learn.update import Columns, Update
 from agents.options.option import count
@@ -88,5 +89,5 @@ def learned_from(
     columns = update.columns(batch | {"truncated": truncated}, size, memory) | memory
     columns[update.fields["truncated"]] = batch["truncated"]
     rows = len(weight)
-    first = {key: x[:rows] if key.shape[:1] == (None,) else x for key, x in columns.items()}
+    first = {key: x[:rows] if has_rows(key) else x for key, x in columns.items()}
     return first, weight, counted

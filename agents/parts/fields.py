@@ -183,3 +183,8 @@ def by_time(x: T.Tensor, lanes: T.Tensor | int) -> T.Tensor:
 def by_row(x: T.Tensor, like: T.Tensor) -> T.Tensor:
     """The inverse of `by_time`, for a batch with as many rows as `like`."""
     return T.resize(x, (T.shape(like)[0], *x.shape[2:]))
+
+
+def where_rows(rows: T.Tensor, chosen: T.Tensor, other: T.Tensor) -> T.Tensor:
+    """`T.where`, with a condition on the leading axes of `other`."""
+    return T.where(rows[(..., *[None] * (other.ndim - rows.ndim))], chosen, other)

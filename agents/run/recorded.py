@@ -40,10 +40,13 @@ def add_transitions(session: Session, given: Mapping[str, np.ndarray]) -> None:
         )
 
 
-def _store(session: Session, given: Mapping[str, np.ndarray], *, track: bool) -> None:
-    """Store rows in each member's replay. With `track`, its normalisers see them too."""
+def _store(
+    session: Session, given: Mapping[str, np.ndarray], *, track: bool, skip: int = 0
+) -> None:
+    """Store the rows from `skip` on in each member's replay. With `track`, normalisers see them."""
     program, executor = session.program, session.executor
-    computed = _computed(program, given)
+    lacking = program.fields.keys() - given.keys() - program.fields.frames().keys()
+    computed = frozenset(formulas(program, lacking))
     fields = program.fields.only(program.fields.keys() - computed)
     arrays = list(as_fields(given, fields).values())
     chunk = min(CHUNK, program.routine.buffer().capacity)
@@ -58,17 +61,11 @@ def _store(session: Session, given: Mapping[str, np.ndarray], *, track: bool) ->
 
     restart = session.cached("restart", lambda x: executor.compile([], x.routine.restart()))
     restart()
-    for start in range(0, len(arrays[0]), chunk):
+    for start in range(skip, len(arrays[0]), chunk):
         rows = [np.array(x[start : start + chunk]) for x in arrays]
         key = "store", len(rows[0]), track, computed
         session.cached(key, functools.partial(store, len(rows[0])))(*rows)
     restart()
-
-
-def _computed(program: Program, given: Mapping[str, np.ndarray]) -> frozenset[str]:
-    """The fields that recorded rows lack, and that can be computed from them."""
-    lacking = program.fields.keys() - given.keys() - program.fields.frames().keys()
-    return frozenset(formulas(program, lacking))
 
 
 def stored_rows(session: Session) -> int:
@@ -88,10 +85,7 @@ def load_dataset(session: Session) -> None:
                 "This agent was saved without its data. Pass the Dataset to agents.load as env=."
             )
         # After an interrupted call, the rows that it stored are not stored again.
-        fields, computed = session.program.fields, _computed(session.program, recording.arrays)
-        arrays = as_fields(recording.arrays, fields.only(fields.keys() - computed))
-        rest = {name: x[stored:] for name, x in arrays.items()}
-        _store(session, rest, track=not session.knows_data)
+        _store(session, recording.arrays, track=not session.knows_data, skip=stored)
     session.knows_data = True
 
 

@@ -184,7 +184,7 @@ def test_the_option_edits_imports_nothing_whatever_else_the_manifest_says(tmp_pa
     monkeypatch.syspath_prepend(tmp_path)
     Path("their_edits.py").write_text(MODULE)
     small("A2C").save("saved")
-    (file,) = Path("saved").rglob("manifest.json")
+    file = Path("saved/agent.json")
     manifest = json.loads(file.read_text())
     manifest["options"]["edits"] = ["their_edits:bonus"]
     file.write_text(json.dumps(manifest))

@@ -97,7 +97,7 @@ class BatchRenormalization(Layer):
         std, old_std = T.sqrt(var + const), T.sqrt(old_var + const)
         ratio = T.where(count < warmup, 1, T.clip(std / old_std, 1 / 3, 3))
         shift = T.where(count < warmup, 0, T.clip((mean - old_mean) / old_std, -5, 5))
-        # All of it is one scale and one shift for each feature, so the batch is read only once.
+        # The mode chooses a scale and a shift for each feature, not between two whole batches.
         scale = T.where(deterministic, 1 / old_std, T.stop_gradient(ratio) / std)
         shift = T.where(deterministic, 0, T.stop_gradient(shift))
         return (x - T.where(deterministic, old_mean, mean)) * (scale * W) + (shift * W + b)
