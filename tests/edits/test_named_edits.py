@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import agents
 from agents.options.edit_list import Edits
+from agents.store import checkpoint
 from helpers import fit, population, python, same, small, state
 from symgraph import nn
 
@@ -185,9 +186,9 @@ def test_the_option_edits_imports_nothing_whatever_else_the_manifest_says(tmp_pa
     Path("their_edits.py").write_text(MODULE)
     small("A2C").save("saved")
     file = Path("saved/agent.json")
-    manifest = json.loads(file.read_text())
+    manifest = checkpoint.read_manifest(file.parent)
     manifest["options"]["edits"] = ["their_edits:bonus"]
-    file.write_text(json.dumps(manifest))
+    checkpoint.write_json(file, manifest)
     with pytest.raises(ValueError, match="imports no module unasked"):
         agents.load("saved")
     assert not Path("imported").exists()
