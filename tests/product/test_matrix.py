@@ -2,6 +2,7 @@
 
 import random
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -64,6 +65,24 @@ def test_a_pair_with_no_meaning_is_refused_at_construction(rule, whole):
         with pytest.raises(ValueError, match=f"{b}|Use |(an|no) env") as refusal:
             matrix.build(row)
         assert not re.search("Known:|Did you mean", str(refusal.value))  # it gives the reason
+
+
+@pytest.mark.slow
+def test_the_docs_one_line_trains_ten_seeds_and_goes_on(cli):
+    register = (
+        "gym.register('Maze-v0', lambda: worlds.Walk().host().unwrapped, max_episode_steps=3)"
+    )
+    Path("my_envs.py").write_text(f"import gymnasium as gym, worlds\n{register}")
+    line = re.search("symgraph (train .*)", (ROOT / "docs/combining.md").read_text("utf-8"))[1]
+    line += " --net-arch 4 --recurrent-size 3 --n-atoms 5 --batch-size 4 --buffer-size 99"
+    line += " --learning-starts 12 --eval-episodes 1 --quiet"
+    cli(f"{line} --steps 24")
+    before = agents.load("maze/seed-9")
+    cli(f"{line} --steps 36")
+    after = agents.load("maze")
+    assert (before.steps, after.steps, len(after)) == (24, 36, 10)
+    assert (after[9].config.recurrent, after[9].config.hindsight) == ("lstm", "future")
+    assert not same(weights(after[9]), weights(before))
 
 
 def test_the_docs_have_this_table():
