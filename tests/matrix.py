@@ -50,7 +50,7 @@ OPTIONS = {
     "prioritized": [False, True],
     "td_lambda": [None, 0.5],
     "hindsight": [None, "future"],
-    "cnn": ["auto", "minatar"],  # IMPALA's 15 convolutions take too long to compile for each agent
+    "cnn": ["auto", "minatar", "impala"],
     "layer_norm": [False, True],
     "dropout_rate": [None, 0.1],
     "reset_every": [None, 20],
@@ -79,6 +79,7 @@ DETERMINISTIC = ["DDPG", "TD3", "TD3BC"]
 DISCRETE = ["Discrete", "MultiDiscrete", "MultiBinary"]
 NO_IMAGES = [name for name in OBSERVATIONS if "image" not in name]
 OWN_NETWORKS = CHOICES["network"][2:]
+OF_LAYERS = {(key, x) for key in ("cnn", "layer_norm", "dropout_rate") for x in OPTIONS[key][1:]}
 
 
 def rule(agents, choice, why, values=None):
@@ -114,7 +115,7 @@ REFUSED = [
     ),
     ("loop", ["recorded"], "lagrangian", [True], "λ follows the policy's own episodes."),
     ("actions", DISCRETE, "use_sde", [True], "The noise is continuous."),
-    ("observations", NO_IMAGES, "cnn", ["minatar"], "There is no image."),
+    ("observations", NO_IMAGES, "cnn", ["minatar", "impala"], "There is no image."),
     ("observations", NO_IMAGES, "random_shift", [True], "There is no image."),
     (
         "observations",
@@ -137,18 +138,35 @@ IMPOSSIBLE = [
 ]
 
 
+# Each of these multiplies the time that a row takes to compile, so a row has at most three.
+COSTLY = {
+    "observations": [name for name in OBSERVATIONS if name not in NO_IMAGES],
+    "population": [True],
+    "network": ["simba"],
+    "recurrent": ["lstm", "gru"],
+    "cnn": ["impala"],
+    "reset_every": [20],
+}
+
+
 def allowed(row, rules=(*REFUSED, *IMPOSSIBLE)):
     return not any(
         a in row and b in row and row[a] in xs and row[b] in ys for a, xs, b, ys, _ in rules
     )
 
 
-def pairs(row):
-    return set(map(frozenset, itertools.combinations(row.items(), 2)))
+def pairs(row, key):
+    """Those of one choice. Beside an own network, the options of layers may reach nothing."""
+    found = {frozenset([(key, row[key]), y]) for y in row.items() if y[0] != key}
+    if (network := row.get("network")) in OWN_NETWORKS:
+        return {x for x in found if ("network", network) in x or x.isdisjoint(OF_LAYERS)}
+    return found
 
 
 def possible(row):
     """Whether some agent, observations and actions go with all of these choices."""
+    if sum(row.get(key) in values for key, values in COSTLY.items()) > 3:
+        return False
     if lacking := [key for key in LEADING if key not in row]:
         return allowed(row) and any(possible(row | {lacking[0]: x}) for x in CHOICES[lacking[0]])
     return allowed(row)
@@ -156,13 +174,11 @@ def possible(row):
 
 def completed(row, rng, wanted):
     """`row` with all choices made, for the most pairs still wanted; in a tie, plainly."""
-    for key in (*LEADING, *rng.sample(list(CHOICES), len(CHOICES))):
+    for key in (*LEADING, "network", *rng.sample(list(CHOICES), len(CHOICES))):
         if key not in row:
             values = CHOICES[key]
             values = rng.sample(values, len(values)) if key in LEADING else values
-            gains = {
-                x: sum(frozenset([(key, x), y]) in wanted for y in row.items()) for x in values
-            }
+            gains = {x: len(pairs(row | {key: x}, key) & wanted) for x in values}
             rows = (row | {key: x} for x in sorted(values, key=gains.get, reverse=True))
             row = next(filter(possible, rows))
     return row
@@ -176,8 +192,10 @@ def covering():
     wanted, rng, rows = set(map(frozenset, order)), random.Random(0), []
     for pair in order:
         if frozenset(pair) in wanted:
-            rows.append(completed(dict(pair), rng, wanted))
-            wanted -= pairs(rows[-1])
+            own = {} if OF_LAYERS.isdisjoint(pair) else {"network": "mlp"}
+            rows.append(completed(own | dict(pair), rng, wanted))
+            wanted.difference_update(*(pairs(rows[-1], key) for key in CHOICES))
+    assert not wanted
     return rows
 
 
