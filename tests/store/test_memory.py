@@ -34,7 +34,8 @@ def test_a_buffer_that_is_read_a_few_rows_at_a_time_comes_back_whole(tmp_path, m
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_saving_and_loading_frames_takes_no_second_copy(tmp_path):
+def test_saving_and_loading_frames_takes_no_second_copy(tmp_path, monkeypatch):
+    monkeypatch.setenv("XLA_FLAGS", "")  # without optimising, a step takes ten times as long
     for task in ("save", "load"):
         few, many = (
             1024 * int(python(PEAK, task, rows, tmp_path / str(rows), cwd=ROOT / "tests"))
