@@ -12,6 +12,7 @@ from typing import Any
 
 from agents.options import catalogue
 from agents.options.literals import MAX_DEPTH, from_json, read_mapping, read_value, unique
+from agents.options.option import boolean
 from symgraph.extras import require
 
 MAX_BYTES, MAX_VALUES = 2**18, 50_000
@@ -52,6 +53,9 @@ def read_agent(config: Mapping[str, Any]) -> tuple[Any, Any, Any, dict[str, Any]
     algorithm = options.pop("algorithm")
     if not isinstance(algorithm, type):
         algorithm = catalogue.find_algorithm(str(algorithm))
+    preset = options.get("preset", False)
+    if not (preset and isinstance(preset, str)):  # the agent reads text, which may be an env's id
+        options["preset"] = boolean(preset)
     return algorithm, options.pop("env"), options.pop("seed", 0), options
 
 

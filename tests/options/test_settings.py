@@ -109,6 +109,9 @@ def test_preset_is_true_or_false_in_any_spelling_or_an_envs_id():
     assert built("No").config == agents.PPO.Config() != built("CartPole-v1").config
     with pytest.raises(ValueError, match="no preset for maybe"):
         built("maybe")
+    for neither in (2, [], None, ""):
+        with pytest.raises(ValueError, match="neither true nor false"):
+            built(neither)
 
 
 @pytest.mark.parametrize(
