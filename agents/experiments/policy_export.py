@@ -12,6 +12,7 @@ import symgraph as sg
 import symgraph.tensor as T
 from agents.base.agent import Agent, session_of
 from agents.declare.markers import decided
+from agents.declare.wider import has_rows
 from agents.experiments import export_check
 from agents.store.checkpoint import replace_file
 from symgraph.extras import require
@@ -124,7 +125,7 @@ _FORMATS = {
 def _culprit(write: Callable[..., bytes], inputs: Named, outputs: Named, format: str) -> str:
     """Find the first node that cannot be written."""
     for node in sg.ancestors(list(outputs.values())):
-        if node.op is not None and node.shape[:1] == (None,):
+        if node.op is not None and has_rows(node):
             try:
                 write(inputs, {"output": node})
             except sg.GraphError:  # inside a loop's body
