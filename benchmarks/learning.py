@@ -61,7 +61,7 @@ def imitation(seeds: list[int], options: dict[str, Any]) -> tuple[list[str], boo
         return state, obs, 0.0, terminated
 
     hidden = dataclasses.replace(twin, step=unpaid)
-    settings = find_preset(agents.AdversarialImitation, "CartPole-v1") or {}
+    settings = find_preset(agents.AdversarialImitation, "CartPole-v1").options
     lines, medians = (
         ["| Observations of | Their return | Median | Each seed |", "|---" * 4 + "|"],
         [],

@@ -8,10 +8,15 @@ from pathlib import Path
 
 FOLDER = Path(__file__).parent / ".peers"
 RELEASE = "79c3063"
-# Two environments, because rejax 0.1.3 fails with gymnax 1.x.
+# Apart, because rejax 0.1.3 fails with gymnax 1.x.
 PACKAGES = {
     "sb3": ["torch==2.13.0", "stable-baselines3==2.9.2", "sb3-contrib==2.9.2", "sbx-rl==0.28.0"],
     "rejax": ["rejax==0.1.3", "gymnax<1"],
+    # With symgraph too, so that one process can build what each makes of a zoo file.
+    "zoo": [
+        *("torch==2.13.0", "rl_zoo3==2.9.2", "gymnasium[box2d,mujoco]", "minigrid"),
+        f"--editable={FOLDER.parents[1]}[atari,yaml]",
+    ],
 }
 
 

@@ -97,7 +97,8 @@ GATES = {
 
 def preset(cell: str) -> dict[str, Any]:
     name, env = cell.split(":")
-    options = find_preset(getattr(agents, name), env) or {}
+    found = find_preset(getattr(agents, name), env)
+    options = found.options if found else {}
     return options | {"total_steps": FEWER_STEPS[cell]} if cell in FEWER_STEPS else options
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from agents import ActorCriticAgent, Declaration, Float, option
 from symgraph.nn import optimizers
 
+_RMS = {"use_rms_prop": True, "optimizer": None}
+
 
 class A2C(ActorCriticAgent):
     """Minimises −mean(log π · A) + c · mean(G − V)² − β H on each whole rollout."""
@@ -18,8 +20,9 @@ class A2C(ActorCriticAgent):
         n_epochs: int = option(1, "Updates on each rollout.", low=1, high=2**20)
         whole_episodes: bool = option(False, "Wait for each episode's end: Monte Carlo returns.")
         use_rms_prop: bool = option(True, "RMSProp; else Adam.", only_with={"optimizer": None})
-        rms_prop_eps: Float = option(
-            1e-5, "RMSProp's ε.", low=0, only_with={"use_rms_prop": True, "optimizer": None}
+        rms_prop_eps: Float = option(1e-5, "RMSProp's ε.", low=0, only_with=_RMS)
+        rms_prop_like_tf: bool = option(
+            False, "As TensorFlow's: ε under the root, and squares that start at 1.", only_with=_RMS
         )
 
     config: Config
@@ -31,6 +34,8 @@ class A2C(ActorCriticAgent):
         if self.config.use_rms_prop:
             # First steps of ten times the rate can leave a recurrent cell with no memory for good.
             how = {"epsilon": g.option("rms_prop_eps"), "debias": bool(self.config.recurrent)}
+            if self.config.inherited("rms_prop_like_tf"):
+                how |= {"debias": False, "epsilon_in_root": True, "initial_square": 1.0}
             optimizer = g.optimizer(optimizers.RMSProp, decay=0.99, **how)
         else:
             optimizer = g.optimizer(optimizers.Adam, epsilon=1e-5)

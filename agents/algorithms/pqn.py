@@ -7,13 +7,15 @@ from typing import Any, ClassVar
 from agents import Agent, Declaration, Float, GreedyAgent, OnPolicyAgent, option, parts
 from symgraph.nn import optimizers
 
+_OF_SDE = ("use_sde", "sde_sample_freq", "use_expln")
+
 
 class PQN(OnPolicyAgent, GreedyAgent):
     """Fits Q(s, a) to the λ-returns of each ε-greedy rollout. Layer norms keep that stable."""
 
     @dataclass(frozen=True, kw_only=True)
     class Config(OnPolicyAgent.Config, GreedyAgent.Config):
-        fixed = ("actor", "distribution", "log_std_init", "use_sde", "sde_sample_freq", "ent_coef")
+        fixed = ("actor", "distribution", "log_std_init", "ent_coef", *_OF_SDE)
         n_envs: int = 16
         n_steps: int = 32
         learning_rate: Float = 5e-4

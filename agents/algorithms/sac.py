@@ -30,6 +30,12 @@ class SAC(QActorAgent):
         temperature_learning_rate: Float | None = option(
             None, "By default learning_rate.", low=0, only_with=_LEARNED
         )
+        clip_mean: Float | None = option(None, "The limit of a mean, before its tanh.", low=0)
+        use_sde_at_warmup: bool = option(
+            False,
+            "Explore with that noise before learning starts too.",
+            only_with={"use_sde": True},
+        )
         policy_delay: int = option(1, "Updates between the actor's and α's.", low=1, high=2**20)
         target_update_interval: int = option(1, "Updates between the targets'.", low=1, high=2**20)
         n_target_critics: int | None = option(
@@ -49,7 +55,9 @@ class SAC(QActorAgent):
         if not isinstance(policy, parts.ActionDistribution):
             raise ValueError("SAC's actor must give the logits and means, or (mean, variance).")
         anything = actions.uniform(T.shape(g["features"])[0], g.mask)
-        explore = T.where(g.warming_up, anything, actions.encode(self.explore(g, actor)))
+        explore = actions.encode(self.explore(g, actor))
+        if not self.config.inherited("use_sde_at_warmup"):
+            explore = T.where(g.warming_up, anything, explore)
         g.act(explore=actions.decode(explore), exploit=policy.mode())
         g.offer("action_log_prob", taken := policy.log_prob(g["action"]))
         g["cloning_loss"] = -g.mean(taken)
@@ -73,6 +81,8 @@ class SAC(QActorAgent):
         if (count := self.config.inherited("n_target_critics")) is not None:
             targets = T.stack([self.critic_target(g, g[name]) for name in self.critic_nodes])
             g.replace("min_q_target", parts.lowest_of_some(targets, count))
+        if self.config.inherited("clip_mean") is not None and "mean" in g:
+            g.replace("mean", T.clip(g["mean"], -g.option("clip_mean"), g.option("clip_mean")))
 
     def make_learner(self, g: Declaration) -> learners.Learner:
         learner, every = super().make_learner(g), self.config.inherited("target_update_interval")

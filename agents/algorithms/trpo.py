@@ -26,6 +26,7 @@ class TRPO(ActorCriticAgent):
         batch_size: int = option(128, "Transitions in a critic's minibatch.", low=1, high=2**30)
         n_critic_updates: int = option(10, "The critic's passes over a rollout.", low=1, high=2**20)
         target_kl: Float = option(0.01, "δ, the limit of a step's mean KL.", low=0)
+        average_kl: bool = option(False, "Average the KL over a Box's elements; else sum it.")
         cg_max_steps: int = option(15, "Steps of conjugate gradients.", low=1, high=2**16)
         cg_damping: Float = option(0.1, "κ, added to the Fisher matrix's diagonal.", low=0)
         line_search_max_iter: int = option(10, "Step sizes that are tried.", low=1, high=2**16)
@@ -50,13 +51,14 @@ class TRPO(ActorCriticAgent):
         g["value_loss"] = g.mean((g["returns"] - g["value"]) ** 2)
 
         actor_loss, critic_loss = self.weighted_losses(g)
+        averaged = self.config.inherited("average_kl") and "mean" in g
         g.minimize(critic_loss, name="critic", frozen=g["log_prob"])
         g.minimize(
             actor_loss,
             name="actor",
             once=True,
             optimizer=_TrustRegion,
-            kl=g.mean(g["kl"]),
+            kl=g.mean(g["kl"] / g["mean"].shape[1] if averaged else g["kl"]),
             limit=g.option("target_kl"),
             damping=g.option("cg_damping"),
             solver_steps=self.config.cg_max_steps,

@@ -27,7 +27,7 @@ from agents.options.config import Config as AgentConfig
 from agents.options.named_edit import Edit
 from agents.options.option import boolean, check_names, count
 from agents.options.porting import PORTING
-from agents.options.presets import find_preset, over_preset
+from agents.options.presets import find_preset, over_preset, preset_for
 from agents.run import calls, cloning, diagnosis, pure
 from agents.run.evaluation import Evaluation, evaluate, record
 from agents.run.history import History
@@ -51,10 +51,10 @@ class Agent:
     """An algorithm on an env. A new one subclasses `OnPolicyAgent` or `OffPolicyAgent`.
 
     Args:
-        env: A Gymnasium id, a function that makes an env, an Env, a VectorEnv or a JaxEnv; or
-            for an off-policy agent a Dataset.
+        env: An id, such as `CartPole-v1`, `brax:ant` or `module:function`; a function that makes
+            an env, an Env, a VectorEnv or a JaxEnv; or for an off-policy agent a Dataset.
         seed: Decides the weights, all draws, and the envs' seeds.
-        preset: Start from the tuned options for this env's id, or for the id that is given here.
+        preset: Start from the preset of this env or of its family, or from the one that is named.
         options: The fields of the algorithm's `Config`.
 
     Attributes:
@@ -73,6 +73,7 @@ class Agent:
     # Whether its presets are for recorded data. The command line then finds one by --eval-env.
     presets_for_logs: ClassVar[bool] = False
 
+    _preset: str | None = None  # the one that it started from, in words
     _own_loop: bool  # whether the user has set `steps`
 
     def __init_subclass__(cls) -> None:
@@ -92,15 +93,23 @@ class Agent:
         with contextlib.suppress(ValueError):  # any other text is an env's id
             preset = boolean(preset)
         if preset:
-            env_id = preset if isinstance(preset, str) else id_of(env)
-            if (tuned := find_preset(type(self), env_id)) is None:
-                raise ValueError(f"{name} has no preset for {env_id or env}.")
-            options = over_preset(self.Config, tuned, options)
+            named = isinstance(preset, str)
+            tuned = (
+                find_preset(type(self), str(preset))
+                if named
+                else preset_for(type(self), env, options)
+            )
+            if tuned is None:
+                raise ValueError(
+                    f"{name} has no preset for {preset if named else id_of(env) or env}."
+                )
+            options, self._preset = over_preset(self.Config, tuned.options, options), str(tuned)
         settings = self.Config(**options)
         source = resolve(
             env,
             limit=settings.max_episode_steps,
             kwargs=settings.env_kwargs,
+            wrappers=settings.inherited("wrappers"),
             masked=settings.action_mask,
         )
         if source.fixed_count is not None:
@@ -455,6 +464,10 @@ class _Lone(Trainee):
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent, [Slot(session_of(agent), 0, "")])
 
+    @property
+    def title(self) -> str:
+        return with_preset(super().title, self.holder)
+
     def arranged(self, items: list[Any]) -> Any:
         return items[0]
 
@@ -471,6 +484,11 @@ class _Lone(Trainee):
 def session_of(agent: Agent) -> Session:
     """What runs an agent, for the library's other modules."""
     return agent._session
+
+
+def with_preset(title: str, agent: Agent) -> str:
+    """A run's title, which names the preset that its agent started from."""
+    return title if agent._preset is None else f"{title}, with {agent._preset}"
 
 
 def overrides(agent: Agent, *methods: str) -> bool:

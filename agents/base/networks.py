@@ -10,6 +10,7 @@ import symgraph.tensor as T
 from agents import parts
 from agents.base.agent import Agent
 from agents.declare.declaration import Declaration, amend, spec_of
+from agents.options.config import OffPolicyConfig
 from agents.options.option import refuse_unless
 from agents.parts import ActionDistribution, Actor, Critic, Network
 from agents.parts.fields import Kind
@@ -42,6 +43,7 @@ class Networked(Agent):
         if stochastic and config.distribution is not None:
             how |= {"family": config.distribution, "log_std_init": g.option("log_std_init")}
             how |= {"spread": "features"} if config.use_sde else {}
+            how |= {"expln": True} if config.inherited("use_expln") else {}
         actor = kind(
             self.inputs(g),
             ActionDistribution if stochastic else None,
@@ -108,26 +110,46 @@ class Networked(Agent):
             raise ValueError(f"{role}= takes a function or a subclass of {base.__name__}.")
         amend(g, own_networks=(*spec_of(g).own_networks, given is not None and not subclass))
         cell, own = config.recurrent, {} if given and not subclass else self._layers(g, role)
+        recur = cell and functools.partial(_recur, g, name, cell, config.recurrent_size)
+        early = config.inherited("recurrent_first") and bool(own)
         return given if subclass else base, Network(
             net_arch=config.net_arch if widths is None else widths,
             leaf_arch=config.leaf_arch,
             activation=config.activation,
             ortho_init=config.ortho_init,
             body=None if subclass else given,
-            last=cell and functools.partial(_recur, g, name, cell, config.recurrent_size),
+            first=recur if early else None,
+            last=None if early else recur,
             **own | dict(layers or {}),
         )
 
     def _layers(self, g: Declaration, role: str) -> dict[str, Any]:
         """What the options say of a default network's layers."""
         config, regularised = self.config, role in self._regularised
-        found = {"kind": config.inherited("network"), "cnn": config.inherited("cnn")}
+        found = {"kind": config.inherited("network")}
+        found |= {name: config.inherited(name) for name in ("cnn", "cnn_features")}
+        if config.inherited("share_cnn"):
+            # An off-policy actor is trained against its critics, so it cannot share with them.
+            group = role if isinstance(config, OffPolicyConfig) else "all"
+            found["shared"] = functools.partial(_shared, g, group)
         if regularised and found["kind"] == "mlp":  # SimBa has layer norms of its own
             found["layer_norm"] = config.inherited("layer_norm")
         if regularised and config.inherited("dropout_rate") is not None:
             found["dropout_rate"] = g.option("dropout_rate")
         amend(g, asked=spec_of(g).asked | {"network", *found})
         return found
+
+
+def _shared(
+    g: Declaration, group: str, grid: T.Tensor, convolve: Callable[[T.Tensor], T.Tensor]
+) -> T.Tensor:
+    """The grid's features, from the CNN of the group's first network."""
+    if (group, grid) in spec_of(g).convolved:
+        amend(g, asked=spec_of(g).asked | {"share_cnn"})
+    else:
+        features = convolve(grid)
+        amend(g, convolved={**spec_of(g).convolved, (group, grid): features})
+    return spec_of(g).convolved[group, grid]
 
 
 def _recur(g: Declaration, name: str, kind: str, units: int, x: T.Tensor) -> T.Tensor:

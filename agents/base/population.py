@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 import numpy as np
 
-from agents.base.agent import Agent, member_of, session_of
+from agents.base.agent import Agent, member_of, session_of, with_preset
 from agents.base.habits import warn_of_assigning
 from agents.declare.declaration import Declaration
 from agents.fit.arguments import Arguments
@@ -228,6 +228,10 @@ class _Members(Trainee):
     def __init__(self, population: Population[Any]) -> None:
         names = folder_names(population.seeds)
         super().__init__(population, [Slot(population._session, *x) for x in enumerate(names)])
+
+    @property
+    def title(self) -> str:
+        return with_preset(super().title, self.holder._template)
 
     def evaluate(self, episodes: int, where: Mapping[str, Any]) -> list[Evaluation | None]:
         scores = zip(self.slots, self.holder.evaluate(episodes, **where), strict=True)

@@ -31,7 +31,7 @@ from agents.store.checkpoint import CheckpointError
 from agents.store.group import Saved
 from agents.store.recipe import building, recipe
 
-_OF_ONE_AGENT = {"n_envs", "workers", "loop", "env_kwargs"}
+_OF_ONE_AGENT = {"n_envs", "workers", "loop", "env_kwargs", "wrappers"}
 
 
 class Team(Mapping[str, Agent]):

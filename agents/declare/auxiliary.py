@@ -13,6 +13,8 @@ from agents.parts.novelty import VisitCounts, distillation_error
 from agents.parts.spaces import Layout
 from symgraph import nn
 
+_OF_LAYERS = ("network", "cnn", "cnn_features", "share_cnn", "layer_norm")
+
 
 def apply_options(g: Declaration) -> None:
     """Add what the options ask for, after the algorithm's own `declare`."""
@@ -32,7 +34,7 @@ def warn_of_idle_options(g: Declaration) -> None:
     """Only a warning, because a preset or a checkpoint may have brought them."""
     spec = spec_of(g)
     idle = set(spec.settings) - spec.asked - {"tau"}  # `update_target` reads that one
-    idle |= {x for x in ("network", "cnn", "layer_norm") if _is_set(spec.config, x)} - spec.asked
+    idle |= {x for x in _OF_LAYERS if _is_set(spec.config, x)} - spec.asked
     if spec.config.inherited("network") == "simba" and not spec.config.leaf_arch:
         idle.add("activation")
     if spec.own_networks and all(spec.own_networks):

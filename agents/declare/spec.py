@@ -63,6 +63,7 @@ class Spec:
         options: Each float option's current value; None for one that is no number.
         asked: The float options and those of networks that were read.
         own_networks: For each network that was made, whether it is the user's function.
+        convolved: The features of each grid, by the networks that share its CNN and by the grid.
         counts_steps: Whether something that is tracked must see each transition exactly once.
         offered: The names that a subclass or an edit may take for tensors of its own.
         edits: The changes that edits made, by which checkpoints are matched.
@@ -79,6 +80,7 @@ class Spec:
     body: Body = field(default_factory=Body)
     asked: frozenset[str] = frozenset()
     own_networks: tuple[bool, ...] = ()
+    convolved: Mapping[tuple[str, T.Tensor], T.Tensor] = field(default_factory=dict)
     counts_steps: bool = False
     offered: frozenset[str] = frozenset()
     edits: tuple[str, ...] = ()

@@ -1,8 +1,21 @@
 """Envs: Gymnasium's on the host, and pure functions inside XLA."""
 
+from agents.envs.adapters.gymnax_like import from_craftax, from_gymnax
+from agents.envs.adapters.jumanji import from_jumanji
+from agents.envs.adapters.physics import from_brax, from_playground
+from agents.envs.atari import Atari
 from agents.envs.border import EnvError
 from agents.envs.classic import twin
-from agents.envs.from_gymnax import from_gymnax
 from agents.envs.jax_env import JaxEnv
 
-__all__ = ["EnvError", "JaxEnv", "from_gymnax", "twin"]
+__all__ = [
+    "Atari",
+    "EnvError",
+    "JaxEnv",
+    "from_brax",
+    "from_craftax",
+    "from_gymnax",
+    "from_jumanji",
+    "from_playground",
+    "twin",
+]

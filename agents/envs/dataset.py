@@ -172,3 +172,12 @@ def _infer(arrays: Mapping[str, np.ndarray], name: str) -> spaces.Space[Any]:
 
 def _unbounded(shape: tuple[int, ...]) -> spaces.Box:
     return spaces.Box(-np.inf, np.inf, shape)
+
+
+def names_data(env: Any) -> bool:
+    """Whether `env` is the path of a Dataset's file."""
+    return isinstance(env, str | os.PathLike) and os.fspath(env).lower().endswith(".npz")
+
+
+def open_dataset(path: Any, kwargs: Any) -> Dataset:
+    return Dataset(path)

@@ -17,6 +17,8 @@ from agents.envs.border import looks_scaled, outside
 from agents.envs.masks import flat_mask
 from agents.parts.spaces import MASK, Layout
 
+_PASSES = 16  # the most in which costly resets are made, so that no loop grows with the envs
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class JaxEnv:
@@ -35,6 +37,8 @@ class JaxEnv:
             to the reward of one step, and to whether it ends the episode.
         params: A pytree of numbers, which `reset` and `step` then take as a last argument. An
             agent's `env_params` can change them. What the functions close over cannot change.
+        costly_reset: Reset only the envs whose episodes have ended. Otherwise all are reset at
+            each step and most results are dropped, which is faster while a reset is cheap.
     """
 
     reset: Callable[..., tuple[Any, ...]]
@@ -47,6 +51,7 @@ class JaxEnv:
     compute_reward: Callable[[Any, Any, Any], Any] | None = None
     compute_terminated: Callable[[Any, Any, Any], Any] | None = None
     params: Any = None
+    costly_reset: bool = False
 
 
 class Running(NamedTuple):
@@ -98,12 +103,36 @@ class JaxEnvs:
         return jax.vmap(functools.partial(self._reset_one, self._nested(params)))(keys)
 
     def step(
-        self, key: Any, running: Running, fresh: Running, actions: list[Any], params: list[Any]
+        self, key: Any, running: Running, fresh: Any, actions: list[Any], params: list[Any]
     ) -> tuple[Running, Outcome]:
-        """One step of all envs. One whose episode ends goes on from its row of `fresh`."""
+        """One step of all envs. One whose episode ends goes on from its row of `fresh`.
+
+        With `costly_reset`, `fresh` is the key from which those rows are made.
+        """
         keys = jax.random.split(_typed(self._env, key), len(running.length))
-        step = functools.partial(self._step_one, self._nested(params))
-        return jax.vmap(step)(keys, running, fresh, actions)
+        step = jax.vmap(functools.partial(self._step_one, self._nested(params)))
+        if not self._env.costly_reset:
+            return step(keys, running, fresh, actions)
+        after, outcome = step(keys, running, None, actions)
+        return self._restart(fresh, after, outcome.terminated | outcome.truncated, params), outcome
+
+    def _restart(self, key: Any, running: Running, ended: Any, params: list[Any]) -> Running:
+        """Reset the envs that have `ended`, a share at a time. Most steps need no pass, or one."""
+        count = len(ended)
+        size = -(-count // _PASSES)
+
+        def some(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+            key, running, waiting = carry
+            key, own = jax.random.key_data(jax.random.split(_typed(self._env, key)))
+            rows = jnp.flatnonzero(waiting, size=size, fill_value=count)
+            put = functools.partial(_put, rows)
+            return (
+                key,
+                jax.tree.map(put, running, self.reset(own, size, params)),
+                put(waiting, False),
+            )
+
+        return jax.lax.while_loop(lambda carry: carry[2].any(), some, (key, running, ended))[1]
 
     def _nested(self, params: list[Any]) -> Any:
         return jax.tree.structure(self._env.params).unflatten(params)
@@ -115,7 +144,7 @@ class JaxEnvs:
         return Running(state, leaves, jnp.int32(0), jnp.where(misfit, jnp.nan, jnp.float32(0)))
 
     def _step_one(
-        self, params: Any, key: Any, now: Running, fresh: Running, actions: list[Any]
+        self, params: Any, key: Any, now: Running, fresh: Running | None, actions: list[Any]
     ) -> tuple[Running, Outcome]:
         bounded = [
             _bound(leaf.space, x) for leaf, x in zip(self._actions.leaves, actions, strict=True)
@@ -131,7 +160,7 @@ class JaxEnvs:
         if self._limit is not None:
             truncated |= after.length >= self._limit
 
-        def continued(old: Any, new: Any, restart: Any) -> Any:
+        def continued(old: Any, new: Any, restart: Any = None) -> Any:
             if jnp.shape(new) != old.shape or (
                 jnp.result_type(new).kind == "f" and old.dtype.kind != "f"
             ):
@@ -139,10 +168,11 @@ class JaxEnvs:
                     f"{self._env.name}'s state has {old.dtype}{list(old.shape)} from reset and "
                     f"{jnp.result_type(new)}{list(jnp.shape(new))} from step"
                 )
-            return jnp.where(terminated | truncated, restart, jnp.asarray(new, old.dtype))
+            new = jnp.asarray(new, old.dtype)
+            return new if restart is None else jnp.where(terminated | truncated, restart, new)
 
         outcome = Outcome(after.obs, reward, terminated, truncated, info, after.length, after.score)
-        return jax.tree.map(continued, now, after, fresh), outcome
+        return jax.tree.map(continued, now, after, *[fresh] * (fresh is not None)), outcome
 
     def _observe(self, obs: Any, info: dict[str, Any]) -> tuple[list[Any], Any]:
         """The leaves, and whether any is not what its space can hold; see `border.py`."""
@@ -228,6 +258,10 @@ def _step(env: JaxEnv, key: Any, state: Any, actions: list[Any], params: Any) ->
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _call(function: Callable[..., Any], env: JaxEnv, key: Any, *args: Any) -> Any:
     return function(env, _typed(env, key), *args)
+
+
+def _put(rows: Any, old: Any, new: Any) -> Any:
+    return old.at[rows].set(new, mode="drop")
 
 
 def _stored(state: Any) -> Any:

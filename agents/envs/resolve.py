@@ -3,20 +3,20 @@
 import contextlib
 import dataclasses
 import functools
-import importlib
+import inspect
 import numbers
-import os
-from collections.abc import Mapping
-from typing import Any, Protocol, runtime_checkable
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
 
-import symgraph as sg
-from agents.envs import classic, masks
-from agents.envs.dataset import Dataset, recording_of
+from agents.envs import adapters, classic, ids, masks
+from agents.envs.dataset import Dataset, names_data, open_dataset, recording_of
 from agents.envs.jax_env import AsGymnasium, JaxEnv, gives_mask
 from agents.envs.source import Source
 from agents.envs.wrapped import layers
+from agents.envs.wrapping import Wrapping, lacking, make_wrapped, wrap
 
 
 @runtime_checkable
@@ -24,49 +24,38 @@ class _Steps(Protocol):
     def step(self, action: Any) -> Any: ...
 
 
+class _Asked(NamedTuple):
+    """The arguments of `resolve`."""
+
+    limit: int | None
+    kwargs: Mapping[str, Any]
+    wrappers: tuple[Wrapping, ...]
+    masked: bool
+
+    def wrapped(self, make: Callable[[], Any]) -> Callable[[], Any]:
+        return functools.partial(make_wrapped, make, self.wrappers) if self.wrappers else make
+
+
 def resolve(
     env: Any,
     *,
     limit: int | None = None,
     kwargs: Mapping[str, Any] | None = None,
+    wrappers: Sequence[Wrapping] = (),
     masked: bool = False,
 ) -> Source:
     """Describe `env`.
 
-    `limit` replaces its time limit, and `kwargs` go to `gymnasium.make`. With `masked`, action
-    masks are obeyed, and it is reset once to see whether it has one.
+    `limit` replaces its time limit, `kwargs` go to whatever makes it, and `wrappers` go around it.
+    With `masked`, action masks are obeyed, and it is reset once to see whether it has one.
     """
     if names_data(env):
-        env = Dataset(env)
+        env, kwargs = open_dataset(env, kwargs), None
     if kwargs and not isinstance(env, str | Source):
         raise ValueError("env_kwargs go to gymnasium.make, so they need an env id.")
-    if isinstance(env, Source):
-        return dataclasses.replace(env, masked=masked)
-    return dataclasses.replace(_described(env, limit, kwargs or {}, masked), masked=masked)
-
-
-def _described(env: Any, limit: int | None, kwargs: Mapping[str, Any], masked: bool) -> Source:
-    if isinstance(env, str):
-        return _from_id(env, limit, kwargs, masked)
-    if isinstance(env, Dataset):
-        recording = recording_of(env)
-        return Source(
-            name=recording.name,
-            observation_space=env.observation_space,
-            action_space=env.action_space,
-            mask=recording.mask if masked else 0,
-            recording=recording,
-        )
-    if isinstance(env, JaxEnv):
-        about, limit = _spaces(env, masked), limit or env.max_episode_steps
-        make = functools.partial(AsGymnasium, env)
-        return Source(name=env.name, **about, limit=limit, make=make, jax=env)
-    if isinstance(env, gym.Env | gym.vector.VectorEnv):
-        return _from_instance(env, limit, masked, instance=env)
-    if callable(env):
-        with contextlib.closing(_as_env(env())) as probe:
-            return _from_instance(probe, limit, masked, make=env)
-    return _as_env(env)
+    asked = _Asked(limit, kwargs or {}, tuple(wrappers), masked)
+    found = env if isinstance(env, Source) else _described(env, asked)
+    return dataclasses.replace(found, masked=masked, asked_limit=limit, wrappers=asked.wrappers)
 
 
 def resolve_other(own: Source, env: Any = None, kwargs: Mapping[str, Any] | None = None) -> Source:
@@ -76,45 +65,81 @@ def resolve_other(own: Source, env: Any = None, kwargs: Mapping[str, Any] | None
             raise ValueError(
                 f"The env's arguments need an env id, and {own.name} was not given by one."
             )
-        limit = None if "max_episode_steps" in kwargs else own.limit
-        other = resolve(own.id, limit=limit, kwargs={**own.kwargs, **kwargs})
+        limit = None if "max_episode_steps" in kwargs else own.asked_limit
+        other = resolve(own.id, limit=limit, kwargs={**own.kwargs, **kwargs}, wrappers=own.wrappers)
+    elif env is None:
+        other = own
     else:
-        other = own if env is None else resolve(env, kwargs=kwargs)
+        other = resolve(env, kwargs=kwargs, wrappers=_lacking(env, own.wrappers))
     other.check_playable()
     own.check_spaces(other, playing=True)
     return dataclasses.replace(other, mask=own.mask, masked=own.masked, lent=env is not None)
 
 
-def names_data(env: Any) -> bool:
-    """Whether `env` is the path of a Dataset's file."""
-    return isinstance(env, str | os.PathLike) and os.fspath(env).lower().endswith(".npz")
-
-
 def id_of(env: Any) -> str | None:
-    """The registered id of what a user passes as `env`, if it has one."""
+    """The id of what a user passes as `env`, with no module or package before it, if it has one."""
     if isinstance(env, str) and not names_data(env):
-        return find_spec(env).id
+        if ids.package_of(env):
+            return adapters.make(env, {}).name.partition(":")[2]
+        return found.id if isinstance(found := ids.find(env), EnvSpec) else None
+    if isinstance(env, JaxEnv):
+        return env.name
     return env.spec.id if isinstance(env, gym.Env | gym.vector.VectorEnv) and env.spec else None
 
 
-def find_spec(env_id: str) -> gym.envs.registration.EnvSpec:
-    """The registration of an id, in any letter case. `module:Env-v0` imports the module first."""
-    module, _, name = env_id.strip().rpartition(":")
-    if module:
-        try:
-            importlib.import_module(module)
-        except ImportError as error:
-            raise ValueError(f"The module of {env_id!r} cannot be imported: {error}") from error
-    registry = gym.envs.registration.registry
-    spec = registry.get(name) or {key.lower(): x for key, x in registry.items()}.get(name.lower())
-    if spec is None:
-        raise ValueError(f"There is no env {name!r}. {sg.suggest(name, registry)}")
-    return spec
+def _lacking(env: Any, wrappers: Sequence[Wrapping]) -> Sequence[Wrapping]:
+    """Those that an env to play in needs. The user may have put it into them already."""
+    if isinstance(env, gym.Env | gym.vector.VectorEnv):
+        return lacking(env, wrappers)
+    if wrappers and callable(env):
+        with contextlib.closing(_as_env(env())) as probe:
+            return lacking(probe, wrappers)
+    return wrappers
 
 
-def _from_id(env_id: str, limit: int | None, kwargs: Mapping[str, Any], masked: bool) -> Source:
-    spec = find_spec(env_id)
-    limit = limit or _stated_limit(spec, kwargs)
+def _described(env: Any, asked: _Asked) -> Source:
+    if isinstance(env, str):
+        return _from_id(env.strip(), asked)
+    if isinstance(env, Dataset):
+        recording = recording_of(env)
+        return Source(
+            name=recording.name,
+            observation_space=env.observation_space,
+            action_space=env.action_space,
+            mask=recording.mask if asked.masked else 0,
+            recording=recording,
+        )
+    if isinstance(env, JaxEnv):
+        return _from_jax(env, asked.limit or env.max_episode_steps, asked)
+    if isinstance(env, gym.Env | gym.vector.VectorEnv):
+        env = wrap(env, asked.wrappers)
+        return _from_instance(env, asked.limit, asked.masked, instance=env)
+    if callable(env):
+        with contextlib.closing(_as_env(env())) as probe:
+            wrapped, make = wrap(probe, asked.wrappers), asked.wrapped(env)
+            return _from_instance(wrapped, asked.limit, asked.masked, make=make)
+    return _as_env(env)
+
+
+def _from_id(env_id: str, asked: _Asked) -> Source:
+    kwargs = asked.kwargs
+    if ids.package_of(env_id):
+        env = adapters.make(env_id, {k: x for k, x in kwargs.items() if k != "max_episode_steps"})
+        found = _from_jax(env, asked.limit or _stated_limit(env, kwargs), asked)
+        return dataclasses.replace(found, id=env.name, kwargs=kwargs)
+    if isinstance(named := ids.find(env_id), EnvSpec):
+        return _from_spec(named, "".join(env_id.rpartition(":")[:2]), asked)
+    try:
+        inspect.signature(named).bind(**kwargs)
+    except TypeError as error:
+        raise ValueError(f"{env_id} cannot be called with {dict(kwargs)}: {error}.") from None
+    found = _described(functools.partial(named, **kwargs), asked)
+    return dataclasses.replace(found, name=env_id, id=env_id, kwargs=kwargs)
+
+
+def _from_spec(spec: EnvSpec, module: str, asked: _Asked) -> Source:
+    kwargs = asked.kwargs
+    limit = asked.limit or _stated_limit(spec, kwargs)
     # By its spec, so that a worker process can make an env that was registered at run time.
     make = functools.partial(
         gym.make, spec, **{**kwargs, "max_episode_steps": limit or -1, "disable_env_checker": True}
@@ -124,17 +149,28 @@ def _from_id(env_id: str, limit: int | None, kwargs: Mapping[str, Any], masked: 
     except (gym.error.Error, ImportError, TypeError) as error:
         raise ValueError(f"{spec.id} cannot be made: {error}") from error
     with probe:
-        about = _spaces(probe, masked)
-    jax = classic.twin(spec.id) if classic.has_twin(spec) and not kwargs else None
+        wrapped = wrap(probe, asked.wrappers)
+        about = _spaces(wrapped, asked.masked)
+    plain = classic.has_twin(spec) and not kwargs and not asked.wrappers
     return Source(
         name=spec.id,
         **about,
-        limit=limit,
-        id="".join(env_id.strip().rpartition(":")[:2]) + spec.id,
+        limit=_own_limit(wrapped) if asked.wrappers else limit,
+        id=module + spec.id,
         kwargs=kwargs,
-        make=make,
-        jax=jax,
+        make=asked.wrapped(make),
+        jax=classic.twin(spec.id) if plain else None,
     )
+
+
+def _from_jax(env: JaxEnv, limit: int | None, asked: _Asked) -> Source:
+    make = functools.partial(AsGymnasium, env)
+    if not asked.wrappers:
+        return Source(name=env.name, **_spaces(env, asked.masked), limit=limit, make=make, jax=env)
+    # Gymnasium's wrappers run in Python, so the env is stepped from there.
+    timed = [Wrapping(gym.wrappers.TimeLimit, {"max_episode_steps": limit})] * bool(limit)
+    found = _described(make, asked._replace(limit=None, wrappers=(*timed, *asked.wrappers)))
+    return dataclasses.replace(found, name=env.name)
 
 
 def _from_instance(env: Any, limit: int | None, masked: bool, **how: Any) -> Source:

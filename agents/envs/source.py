@@ -26,6 +26,7 @@ from agents.envs.jax_env import JaxEnv
 from agents.envs.spaces import are_alike, is_within
 from agents.envs.workers import Workers
 from agents.envs.wrapped import bases
+from agents.envs.wrapping import Wrapping
 from agents.parts.fields import MASK_FIELD
 from agents.parts.spaces import Layout, WithMask
 
@@ -38,8 +39,10 @@ class Source:
 
     Attributes:
         limit: The longest episode, if that is known.
-        id: The registered id, with any module before it, if the env was given by one.
-        kwargs: The arguments for `gymnasium.make`.
+        asked_limit: The limit that the option `max_episode_steps` gave, if any.
+        id: The id, with any module or package before it, if the env was given by one.
+        kwargs: The arguments for whatever makes the env of that id.
+        wrappers: Those that it is in, and that any other env to play in is put into.
         saved_id: That of a checkpoint's env which is not registered here.
         make: Makes a new Gymnasium env, or a VectorEnv.
         instance: The user's own Env or VectorEnv.
@@ -57,8 +60,10 @@ class Source:
     observation_space: gym.Space[Any]
     action_space: gym.Space[Any]
     limit: int | None = None
+    asked_limit: int | None = None
     id: str | None = None
     kwargs: Mapping[str, Any] = field(default_factory=dict)
+    wrappers: tuple[Wrapping, ...] = ()
     saved_id: str | None = None
     make: Callable[[], Any] | None = None
     instance: Any = None
@@ -87,7 +92,8 @@ class Source:
         """Text that is equal for two Sources only if their envs are known to be the same."""
         if self.id is None:
             return identity_of(self.jax or self.make or self.instance)
-        return json.dumps([self.name, self.limit, self.kwargs], sort_keys=True, default=repr)
+        setup = [self.name, self.limit, self.kwargs, *self.wrappers]
+        return json.dumps(setup, sort_keys=True, default=repr)
 
     def check_playable(self) -> None:
         """Refuse to go on if there is no env to step."""

@@ -9,10 +9,8 @@ import gymnasium as gym
 
 from agents.base.agent import Agent, session_of
 from agents.options.option import count
+from agents.run.camera import Camera, drawing
 from agents.run.evaluation import Evaluation
-from symgraph.extras import require
-
-_MOST_FRAMES = 600
 
 
 def film(
@@ -36,43 +34,8 @@ def film(
             "gymnasium.wrappers.RecordVideo and pass it to evaluate."
         )
     source, width = session_of(agent).source, count("width", width)
-    with contextlib.ExitStack() as stack:
-        if env is None and source.id is None:
-            raise ValueError("This agent's env has no id. Pass env=, with render_mode='rgb_array'.")
-        if env is None:
-            options = {**source.kwargs, "max_episode_steps": source.limit or -1}
-            options["render_mode"] = "rgb_array"
-            env = stack.enter_context(gym.make(str(source.id), **options))
-        if env.render_mode != "rgb_array":
-            raise ValueError(f"A film needs render_mode='rgb_array', not {env.render_mode!r}.")
-        camera = _Camera(env, width)
-        try:
-            score = agent.evaluate(episodes, camera, seed, deterministic)
-        except gym.error.DependencyNotInstalled as error:
-            raise ImportError(f"{error} (symgraph's video extra has pygame.)") from error
-    first, *rest = camera.frames
-    first.save(path, "GIF", save_all=True, append_images=rest, duration=camera.milliseconds, loop=0)
+    with drawing(source) if env is None else contextlib.nullcontext(env) as env:
+        camera = Camera(env, width)
+        score = agent.evaluate(episodes, camera, seed, deterministic)
+    camera.save(path)
     return score
-
-
-class _Camera(gym.Wrapper[Any, Any, Any, Any]):
-    def __init__(self, env: gym.Env[Any, Any], width: int) -> None:
-        super().__init__(env)
-        self._image, self._width, rate = (
-            require("PIL.Image", "video"),
-            width,
-            env.metadata.get("render_fps") or 25,
-        )
-        self._steps, self._every = 0, max(1, round(rate / 25))
-        self.milliseconds = 1000 * self._every / rate
-        self.frames: list[Any] = []
-
-    def step(self, action: Any) -> Any:
-        if self._steps % self._every == 0:
-            frame = self._image.fromarray(self.env.render())
-            frame.thumbnail((self._width, 10 * self._width))
-            self.frames.append(frame.quantize(64))
-        if len(self.frames) > _MOST_FRAMES:
-            self.frames, self._every = self.frames[::2], 2 * self._every
-        self._steps += 1
-        return self.env.step(action)

@@ -4,7 +4,6 @@ import argparse
 import os
 import re
 import shlex
-import sys
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -13,16 +12,23 @@ from typing import Any, NamedTuple, NoReturn
 
 import symgraph as sg
 from agents.base.loading import load
-from agents.envs.resolve import id_of, names_data
+from agents.envs import ids
+from agents.envs.dataset import names_data
+from agents.envs.resolve import id_of
+from agents.envs.wrapping import find_wrapper
+from agents.experiments.trust import admit, check_config, look_here
 from agents.options import catalogue, named_edit
 from agents.options.edit_list import Edits
 from agents.options.files import parse_mapping, read_config
 from agents.options.option import boolean, describe
 from agents.options.porting import REASONS
-from agents.options.presets import find_preset, over_preset
+from agents.options.presets import Preset, find_preset, over_preset, preset_for
+from agents.options.wrapper_list import Wrappers
 from agents.store import checkpoint, group
 
-_NO_KEYS = ("help", "config", "seed")  # flags that a config has no key for, or that is the agent's
+# Flags that a config has no key for, or that is the agent's.
+_NO_KEYS = ("help", "config", "modules", "seed")
+_LISTS = {Edits: ("--edit", "A named edit"), Wrappers: ("--wrapper", "A Gymnasium wrapper")}
 
 
 class Verb(argparse.ArgumentParser):
@@ -33,6 +39,12 @@ class Verb(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise ValueError(message)
+
+    def add_import(self) -> None:
+        """Offer `--import`."""
+        text = "import it first, so that saved files may name its wrappers, edits and envs"
+        how: dict[str, Any] = {"dest": "modules", "nargs": 1, "action": _Each, "default": ()}
+        self.add_argument("--import", metavar="MODULE", help=text, **how)
 
     def parse(self, argv: Sequence[str]) -> argparse.Namespace:
         """The arguments. A flag may have any letter case, and `_` for `-`."""
@@ -46,7 +58,7 @@ class Verb(argparse.ArgumentParser):
         flags = (self._option_string_actions.get(word.partition("=")[0]) for word in argv)
         for flag, times in Counter(filter(None, flags)).items():
             name = flag.option_strings[-1]
-            if times > 1 and flag.nargs != 0 and not isinstance(flag, Merged | _Edit):
+            if times > 1 and flag.nargs != 0 and not isinstance(flag, Merged | _Each):
                 warnings.warn(f"{name} is repeated, and only the last counts.", stacklevel=1)
             if flag.nargs is None and vars(args)[flag.dest] == "":  # from an unset $VARIABLE, say
                 warnings.warn(f"{name} was given an empty value.", stacklevel=1)
@@ -81,24 +93,22 @@ class RunParser(Verb):
     def __init__(self, verb: str, description: str | None) -> None:
         super().__init__(verb, description)
         self.add_argument("run", metavar="RUN", help="a run's folder, or a checkpoint's")
-        self.add_argument("--env", metavar="ENV", help="a Gymnasium id; default: the run's")
+        self.add_argument("--env", metavar="ENV", help="an id; default: the run's")
         self.add_argument("--algorithm", metavar="MODULE:CLASS", help="if it is one of your own")
-        self.add_argument(
-            "--edit",
-            metavar="MODULE:NAME",
-            nargs=1,
-            action=_Edit,
-            help="each of your own that it has",
-        )
+        for flag in ("--edit", "--wrapper"):
+            text = "each of your own that it has"
+            self.add_argument(flag, metavar="MODULE:NAME", nargs=1, action=_Each, help=text)
+        self.add_import()
 
     def read(
         self, argv: Sequence[str], *, plays: bool = True
     ) -> tuple[argparse.Namespace, dict[str, Path]]:
         """The arguments, and the folder of each member by its name; a lone agent's is empty."""
         args = self.parse(argv)
-        look_here(args.env, args.algorithm, args.edit)
-        for name in args.edit or ():
-            named_edit.find(name)  # once it is imported, loading finds it
+        look_here(args.algorithm)
+        edits, wrappers = args.edit or [], args.wrapper or []
+        admit(modules=args.modules, pieces=[*edits, *wrappers], envs=[args.env])
+        _ = *map(named_edit.find, edits), *map(find_wrapper, wrappers)  # a misspelt one is named
         if checkpoint.find(args.run) is not None:
             return args, {"": Path(args.run)}
         about = group.read(args.run)[0]
@@ -120,7 +130,8 @@ class RunParser(Verb):
         agent, config = load(folder, algorithm=args.algorithm), run / "config.json"
         own = read_config(config) if config.exists() and args.env is None else {}
         # As for a checkpoint's own env, no module is imported unasked.
-        env = args.env or (own.get("eval_env") or "").rpartition(":")[2] or None
+        saved = own.get("eval_env") or ""
+        env = args.env or ids.safely(saved) or saved.rpartition(":")[2] or None
         return Loaded(agent, env, own.get("eval_env_kwargs"))
 
 
@@ -134,18 +145,13 @@ def quoted(file: Path) -> str:
     return shlex.quote(file.as_posix())
 
 
-def look_here(*names: object) -> None:
-    """Let `module:Name` find a module in the working folder, as a console script would not."""
-    if any(":" in str(name) for name in names) and os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
-
-
 class Parser(Verb):
     """The arguments that name a new agent. A verb adds its own, and calls `read`.
 
     Attributes:
         given: After `read`, the keys of the config that came from no preset.
         in_file: After `read`, what the file of `--config` holds.
+        preset: After `read`, the one that the config starts from, if any.
     """
 
     def __init__(self, verb: str, description: str | None) -> None:
@@ -166,7 +172,7 @@ class Parser(Verb):
             "env",
             nargs="?",
             metavar="ENV",
-            help="a Gymnasium id, module:Env-v0, or recorded data.npz",
+            help="an id such as CartPole-v1, brax:ant or module:function; or recorded data",
         )
         self.add_argument("--seed", metavar="S", help="default: 0")
         self.add_argument(
@@ -175,6 +181,7 @@ class Parser(Verb):
         self.add_argument(
             "--no-preset", action="store_true", help="do not start from the env's tuned options"
         )
+        self.add_import()
 
     def read(
         self,
@@ -188,9 +195,8 @@ class Parser(Verb):
         file = self.parse_known_args(plain)[0].config
         self.in_file = read_config(path(file)) if file else {}
         config = self._take_flags(self.in_file)
-        if saved:
-            earlier = saved(self.parse_known_args(plain)[0])
-            config = self._take_flags(earlier) | config
+        earlier = saved(self.parse_known_args(plain)[0]) if saved else {}
+        config = self._take_flags(earlier) | config
         config |= dict(zip(("algorithm", "env"), argv[:leading], strict=False))
         look_here(config.get("algorithm"), config.get("env"))
         named = config.get("algorithm")
@@ -209,16 +215,26 @@ class Parser(Verb):
         config |= {
             name: x for name, x in vars(args).items() if name in ("seed", *names) and x is not None
         }
-        look_here(config.get("edits"))
+        lists = [x for x in self._actions if isinstance(x, _Each) and x.dest != "modules"]
+        eval_env = vars(args).get("eval_env")
+        typed_envs = [*argv[1:leading], eval_env if self.typed(argv, "--eval-env") else None]
+        pieces = [text for x in lists for text in vars(args)[x.dest] or ()]
+        admit(modules=args.modules, pieces=pieces, envs=typed_envs)
+        config |= check_config(algorithm, config, eval_env)
         if args.no_preset:
             config.pop("preset", None)
-        wanted = not args.no_preset and config.get("preset") is None
-        tuned_for = str(config["env"])
-        if names_data(tuned_for) and algorithm.presets_for_logs:
-            look_here(tuned_for := vars(args).get("eval_env") or tuned_for)
-        tuned = find_preset(algorithm, id_of(tuned_for)) if wanted else None
+        # A run that goes on has all its options. An earlier release's lacks only newer ones.
+        wanted = not (args.no_preset or earlier) and config.get("preset") is None
+        self.preset = _preset(algorithm, config, eval_env) if wanted else None
         self.given = set(config)
-        return args, over_preset(algorithm.Config, tuned or {}, config)
+        return args, over_preset(
+            algorithm.Config, self.preset.options if self.preset else {}, config
+        )
+
+    @staticmethod
+    def typed(argv: Sequence[str], flag: str) -> bool:
+        """Whether a flag is among the words, and so has not got its value from a file."""
+        return any(_canonical(word).partition("=")[0] == flag for word in argv)
 
     def _take_flags(self, config: dict[str, Any]) -> dict[str, Any]:
         """Make a config's values the defaults of the verb's own flags, and return the rest."""
@@ -244,13 +260,14 @@ class Parser(Verb):
             if about.is_code:
                 continue
             names.append(name)
-            if about.type is Edits:
-                text = "A named edit, or module:NAME, and its arguments. Repeat it for several."
+            if about.type in (Edits, Wrappers):
+                flag, what = _LISTS[about.type]
+                text = f"{what}, or module:NAME, and its arguments. Repeat it for several."
                 group.add_argument(
-                    "--edit",
+                    flag,
                     dest=name,
                     nargs="+",
-                    action=_Edit,
+                    action=_Each,
                     metavar=("NAME", "KEY=X"),
                     help=text,
                 )
@@ -267,6 +284,13 @@ class Parser(Verb):
         return names
 
 
+def _preset(algorithm: Any, config: dict[str, Any], eval_env: str | None) -> Preset | None:
+    if not names_data(config["env"]):
+        return preset_for(algorithm, str(config["env"]), config)
+    look_here(eval_env)
+    return find_preset(algorithm, id_of(eval_env)) if algorithm.presets_for_logs else None
+
+
 class Merged(argparse.Action):
     """Reads an env's arguments. Where the flag is repeated, they add up."""
 
@@ -276,8 +300,8 @@ class Merged(argparse.Action):
         setattr(namespace, self.dest, earlier | (found or {}))
 
 
-class _Edit(argparse.Action):
-    """Takes `--edit NAME beta=3` as the text of one more edit."""
+class _Each(argparse.Action):
+    """Takes `--edit NAME beta=3` as the text of one more item of a list."""
 
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
         setattr(namespace, self.dest, [*(vars(namespace)[self.dest] or ()), " ".join(values)])

@@ -14,8 +14,8 @@ import platformdirs
 from agents.base.agent import Agent, overrides, session_of
 from agents.base.off_policy import OffPolicyAgent
 from agents.base.population import Population, folder_names
-from agents.envs.dataset import Dataset
-from agents.envs.resolve import names_data, resolve, resolve_other
+from agents.envs.dataset import Dataset, names_data
+from agents.envs.resolve import resolve, resolve_other
 from agents.fit.hooks import stops
 from agents.fit.writers import TensorBoard
 from agents.options.files import from_config, read_agent

@@ -80,6 +80,7 @@ def tune(
     with contextlib.closing(from_config(config | {"device": "cpu"} if gpu else config)) as agent:
         algorithm, first = type(agent), agent.seed
         code = {"algorithm": algorithm, "edits": agent.config.edits}  # a worker may not import them
+        code["wrappers"] = agent.config.wrappers
         base = snapshot.run_config(session_of(agent)) | {"env": config["env"]}
         base |= {"device": "gpu"} if gpu else {}
         check_names(algorithm.Config, keep - config.keys() - base.keys(), algorithm.__name__)

@@ -8,11 +8,13 @@ import optax
 
 from agents.options.edit_list import Edits
 from agents.options.option import Float, changed, describe, option, redefines, unmet
+from agents.options.wrapper_list import Wrappers
 from agents.parts.networks import CNN, Activation, Body
 
 _PRIORITIZED = {"prioritized": True}
 _HINDSIGHT = {"hindsight": ...}
 _RECURRENT = {"recurrent": ...}
+_SDE = {"use_sde": True}
 _MOST = 2**30  # counts that the graph holds in 32 bits
 
 
@@ -29,7 +31,7 @@ class Config:
     actor = critic = actor_arch = critic_arch = recurrent = distribution = cast(Any, None)
     next_action_coef = cast(Any, None)
     recurrent_size = 64
-    use_sde = False
+    use_sde = use_expln = recurrent_first = False
     sde_sample_freq = -1
 
     n_envs: int = option(1, "Envs that run side by side.", low=1, high=2**20)
@@ -50,6 +52,12 @@ class Config:
         "mlp", "With simba, each width is a residual block, and observations are standardised."
     )
     cnn: CNN = option("auto", "The network for images; auto goes by their size.")
+    cnn_features: int | None = option(
+        None, "The width of its last layer; by default its paper's.", low=1, high=2**15
+    )
+    share_cnn: bool = option(
+        False, "One CNN for actor and critic; in an off-policy agent, for all its critics."
+    )
     layer_norm: bool = option(False, "A layer norm before each activation.")
     dropout_rate: Float | None = option(
         None, "The share of hidden units that updates drop.", low=0, high=0.99
@@ -78,6 +86,7 @@ class Config:
         None, "The time limit; by default the env's.", low=1, high=_MOST
     )
     env_kwargs: Mapping[str, Any] | None = option(None, "Arguments for gymnasium.make.")
+    wrappers: Wrappers = option(Wrappers(), "Gymnasium wrappers for the env, the innermost first.")
     total_steps: int | None = option(
         None, "The env steps that schedules run over; by default the first fit's.", low=1
     )
@@ -109,6 +118,8 @@ class Config:
         A subclass does that by declaring it with `option` or with another type. So a program
         that had an option of this name before the library did goes on as it was.
         """
+        if name not in vars(self):  # it is no option of this algorithm
+            return getattr(self, name)
         first = redefines(cast(Any, type(self)), name)
         return vars(self)[name] if first is None else first.default
 
@@ -134,7 +145,10 @@ class PolicyConfig(Config):
         "Steps between its draws; -1 for those of a round.",
         low=-1,
         high=2**24,
-        only_with={"use_sde": True},
+        only_with=_SDE,
+    )
+    use_expln: bool = option(
+        False, "Let its σ grow as 1 + log(1 + x) where eˣ would pass 1.", only_with=_SDE
     )
     actor: Callable[..., Any] | None = option(
         None, "A function from observations to features, or an Actor subclass."
@@ -155,6 +169,9 @@ class OnPolicyConfig(PolicyConfig):
     max_grad_norm: Float | None = option(0.5, "The limit of the gradient's global norm.", low=0)
     recurrent: Literal["lstm", "gru"] | None = option(None, "A cell after the hidden layers.")
     recurrent_size: int = option(64, "Its width.", low=1, high=2**13, only_with=_RECURRENT)
+    recurrent_first: bool = option(
+        False, "Put it before the hidden layers instead.", only_with=_RECURRENT
+    )
     next_action_coef: Float | None = option(
         None, "The weight of a head that predicts the next action.", low=0
     )

@@ -153,7 +153,7 @@ def find(name: str, *, may_import: bool = True) -> NamedEdit:
     if not may_import and module not in sys.modules:
         raise ValueError(
             f"The agent has the edit {name}, and loading imports no module unasked. Import "
-            f"{module} first, or pass edits= (on the command line, --edit {name})."
+            f"{module} first, or pass edits= (on the command line, --import {module})."
         )
     try:
         return _checked(vars(importlib.import_module(module))[bare], name)

@@ -1,29 +1,73 @@
-"""Tuned settings for pairs of an algorithm and an env. They are data, in `tuned/`."""
+"""Settings for an algorithm on an env, or on a family of envs. They are data, in `tuned/`."""
 
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from agents.envs.dataset import Dataset, names_data
+from agents.envs.families import TITLES, family_of
+from agents.envs.resolve import id_of, resolve
 from agents.options.catalogue import is_shipped
-from agents.options.option import describe, unmet
+from agents.options.option import describe, redefines, unmet
+from agents.options.wrapper_list import Wrappers
 
 _FOLDER = Path(__file__).with_name("tuned")
 
 
-def find_preset(algorithm: type, env_id: str | None) -> dict[str, Any] | None:
-    """The options for this env, of the algorithm or of its nearest shipped parent."""
-    for parent in algorithm.__mro__:
-        path = _FOLDER / f"{parent.__name__.lower()}.toml"
-        if is_shipped(parent) and path.is_file():
-            return tomllib.loads(path.read_text("utf-8")).get(env_id or "")
-    return None
+class Preset(NamedTuple):
+    """Options, the env or the family that they are for, and where they come from."""
+
+    options: dict[str, Any]
+    subject: str
+    origin: str
+
+    def __str__(self) -> str:
+        return f"the preset for {self.subject} ({self.origin})"
+
+
+def find_preset(algorithm: Any, name: str | None) -> Preset | None:
+    """That of an env's id or a family's name: the algorithm's, or its nearest shipped parent's."""
+    files = (f"{x.__name__.lower()}.toml" for x in algorithm.__mro__ if is_shipped(x))
+    own = next((_read(file) for file in files if (_FOLDER / file).is_file()), {})
+    found = _read("families.toml").get(name, {}) | own.get(name, {})
+    origin, offered = found.pop("origin", ""), describe(algorithm.Config)
+    found = {key: x for key, x in found.items() if key in offered}
+    return Preset(found, TITLES.get(str(name), str(name)), origin) if found else None
+
+
+def preset_for(algorithm: Any, env: Any, options: Mapping[str, Any]) -> Preset | None:
+    """The env's own preset, or else its family's. `options` may say how the env is made."""
+    if isinstance(env, Dataset) or names_data(env):
+        return None
+    known = describe(algorithm.Config, fixed=True)
+    kwargs, wrappers = (
+        None if redefines(algorithm.Config, x) else known[x].read(options.get(x, known[x].default))
+        for x in ("env_kwargs", "wrappers")
+    )
+    if own := find_preset(algorithm, id_of(env)):
+        return own
+    family = family_of(resolve(env, kwargs=kwargs, wrappers=wrappers or ()))
+    if family is None or (found := find_preset(algorithm, family.name)) is None:
+        return None
+    return found._replace(options={k: x for k, x in found.options.items() if k not in family.done})
 
 
 def over_preset(config: type, tuned: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
-    """`options`, and those tuned ones that still have an effect beside them."""
+    """`options`, and those tuned ones that still have an effect beside them.
+
+    The preset's wrappers go inside those of `options`, unless that gives none at all.
+    """
     known = describe(config, fixed=True)
+    if "wrappers" in tuned and options.get("wrappers"):
+        inner, outer = (Wrappers.read(x["wrappers"]) for x in (tuned, options))
+        again = {x.kind for x in outer}
+        options = options | {
+            "wrappers": Wrappers([*(x for x in inner if x.kind not in again), *outer])
+        }
     values = {name: x.read((tuned | options).get(name, x.default)) for name, x in known.items()}
-    offered = describe(config)
-    return {
-        k: x for k, x in tuned.items() if k in offered and not unmet(k, known, values)
-    } | options
+    return {k: x for k, x in tuned.items() if not unmet(k, known, values)} | options
+
+
+def _read(file: str) -> dict[Any, Any]:
+    return tomllib.loads((_FOLDER / file).read_text("utf-8"))

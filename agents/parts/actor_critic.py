@@ -65,6 +65,7 @@ class Actor(_Model):
         log_std_init: Where a learned `log_std` starts.
         spread: What a bare mean's `log_std` is: one "variable" for each action; a second "head"
             on the features; or that of noise which is linear in the "features".
+        expln: With "features", a scale is 1 + log(1 + x) where eˣ would pass 1.
         family, mask: As for `ActionDistribution`.
 
     Attributes:
@@ -83,12 +84,13 @@ class Actor(_Model):
         network: Network | None = None,
         log_std_init: Any = 0.0,
         spread: Literal["variable", "head", "features"] = "variable",
+        expln: bool = False,
         family: Families = "normal",
         mask: T.Tensor | None = None,
     ) -> None:
         super().__init__(network, space)
         self.states, self.actions_distribution = states, actions_distribution
-        self._log_std_init, self._spread = log_std_init, spread
+        self._log_std_init, self._spread, self._expln = log_std_init, spread, expln
         self._family, self._mask = family, mask
         self.outputs: dict[str, T.Tensor] = {}
         with sg.Scope(name) as scope:
@@ -192,9 +194,11 @@ class Actor(_Model):
             head = self.network.dense(self.features, means, gain=0.01, name="log_std_head")
             return T.clip(head, -20, 2)
         shape = (means,) if self._spread == "variable" else (self.features.shape[1], means)
-        log_std = T.Variable(self._log_std_init, "log_std", True, shape, "float32")
+        log_std: T.Tensor = T.Variable(self._log_std_init, "log_std", True, shape, "float32")
         if self._spread == "variable":
             return T.broadcast_to(log_std, T.shape(mean))
+        if self._expln:
+            log_std = T.where(log_std > 0, T.log1p(T.log1p(T.relu(log_std))), log_std)
         features = T.stop_gradient(self.features)
         self._scales = features[:, :, None] * T.exp(log_std)[None]
         self._marginal = 0.5 * T.log(features**2 @ T.exp(2 * log_std) + 1e-6)

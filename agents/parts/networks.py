@@ -11,9 +11,9 @@ import symgraph.tensor as T
 from agents.parts.spaces import leaves_of
 from symgraph import nn
 
-Activation = Literal["tanh", "relu", "elu", "gelu", "silu", "leaky_relu"]
+Activation = Literal["tanh", "relu", "elu", "gelu", "exact_gelu", "silu", "leaky_relu"]
 Body = Literal["mlp", "simba"]
-CNN = Literal["auto", "nature", "impala", "minatar"]
+CNN = Literal["auto", "nature", "impala", "minatar", "none"]
 # The filters, size and stride of each convolution, and the width of the dense layer after them.
 _PLAIN_CNNS = {
     "nature": (((32, 8, 4), (64, 4, 2), (64, 3, 1)), 512),  # Mnih et al. 2015
@@ -32,13 +32,17 @@ class Network:
 
     Attributes:
         net_arch: The widths of the MLP's layers.
-        activation: The name of a function in `T`.
+        activation: The name of a function in `T`, or "exact_gelu".
         ortho_init: Orthogonal weights and zero biases; else both uniform within ±1/√(fan in).
         leaf_arch: The widths of an MLP that each input goes through before they are joined.
         body: A function that takes the place of the CNNs and the MLPs.
         last: A function that the features go through at the end, such as a recurrent cell.
         kind: With "simba", each entry of `net_arch` is a residual block (Lee et al. 2025).
-        cnn: "auto" is the Nature CNN from 36 by 36 up, and else a small one.
+        cnn: "auto" is the Nature CNN from 36 by 36 up, and else a small one. With "none", grids are
+            flattened.
+        cnn_features: The width of the dense layer that ends a CNN; by default its paper's.
+        shared: Gives a grid's features, as `shared(grid, convolve)`, where networks share a CNN.
+        first: As `last`, for the joined inputs before the MLP.
         layer_norm: Whether a layer norm comes before each activation.
         dropout_rate: If given, the share that is dropped after each hidden dense layer.
         linear: Takes the place of each dense layer, as `linear(x, units, name=)`.
@@ -54,6 +58,9 @@ class Network:
     last: Callable[[T.Tensor], T.Tensor] | None = None
     kind: Body = "mlp"
     cnn: CNN = "auto"
+    cnn_features: int | None = None
+    shared: Callable[[T.Tensor, Callable[[T.Tensor], T.Tensor]], T.Tensor] | None = None
+    first: Callable[[T.Tensor], T.Tensor] | None = None
     layer_norm: bool = False
     dropout_rate: Any = None
     linear: Callable[..., T.Tensor] | None = None
@@ -79,16 +86,27 @@ class Network:
         )
 
     def _default(self, *inputs: Any) -> T.Tensor:
-        if self.cnn != "auto" and not any(map(is_grid, leaves_of(inputs))):
+        grids = [x for x in leaves_of(inputs) if is_grid(x) and self.cnn != "none"]
+        if self.cnn not in ("auto", "none") and not grids:
             raise ValueError(f"cnn={self.cnn!r} has an effect only with images or other grids.")
-        parts = [self._convolve(x) if is_grid(x) else _flat(x) for x in leaves_of(inputs)]
+        if self.cnn_features is not None and not grids:
+            raise ValueError(
+                "cnn_features has an effect only with a CNN, for images or other grids."
+            )
+        shared = self.shared or (lambda x, convolve: convolve(x))
+        parts = [
+            shared(x, self._convolve) if grids and is_grid(x) else _flat(x)
+            for x in leaves_of(inputs)
+        ]
         parts = [self._mlp(x, self.leaf_arch) for x in parts]
         x = self._between(parts[0] if len(parts) == 1 else T.concatenate(parts, -1))
+        x = self.first(x) if self.first else x
         return self._simba(x) if self.kind == "simba" else self._mlp(x, self.net_arch)
 
     def _mlp(self, x: T.Tensor, widths: tuple[int, ...]) -> T.Tensor:
+        activate = _exact_gelu if self.activation == "exact_gelu" else getattr(T, self.activation)
         for width in widths:
-            x = self._between(getattr(T, self.activation)(self._hidden(x, width)))
+            x = self._between(activate(self._hidden(x, width)))
         return x
 
     def _simba(self, x: T.Tensor) -> T.Tensor:
@@ -118,7 +136,7 @@ class Network:
         layers, width = _PLAIN_CNNS[name]
         for filters, size, stride in layers:
             x = T.relu(self._normed(self._conv(x, filters, size, strides=stride)))
-        return T.relu(self._hidden(x, width))
+        return T.relu(self._hidden(x, self.cnn_features or width))
 
     def _impala(self, x: T.Tensor) -> T.Tensor:
         """Three times a convolution, a pooling and two residual blocks (Espeholt et al. 2018)."""
@@ -129,7 +147,7 @@ class Network:
             for _ in range(2):
                 inner = self._conv(T.relu(self._normed(x)), filters, 3, padding="SAME")
                 x = x + self._conv(T.relu(self._normed(inner)), filters, 3, padding="SAME")
-        return T.relu(self._hidden(T.relu(self._normed(x)), 256))
+        return T.relu(self._hidden(T.relu(self._normed(x)), self.cnn_features or 256))
 
     def _conv(self, x: T.Tensor, filters: int, size: int, **how: Any) -> T.Tensor:
         start = self._initializers(x.shape[1] * size**2, 2**0.5)
@@ -160,6 +178,11 @@ class Network:
 def is_grid(x: T.Tensor) -> bool:
     """Whether a network convolves it: it is `(batch, channels, height, width)`, from 4 by 4 up."""
     return x.ndim == 4 and min(x.shape[2:]) >= 4
+
+
+def _exact_gelu(x: T.Tensor) -> T.Tensor:
+    """PyTorch's GELU. JAX's is an approximation, which differs by up to 5e-4."""
+    return x * (1 + T.erf(x / 2**0.5)) / 2
 
 
 def _flat(x: T.Tensor) -> T.Tensor:

@@ -30,7 +30,7 @@ class CompiledEnvs:
         self.columns = ["episodes", "episode_return", "episode_length"]
         self.columns += [f"info/{key}" for key in config.log_info]
         envs = JaxEnvs(source.jax, source.limit, source.mask)
-        self._params = params
+        self._params, self._costly_reset = params, source.jax.costly_reset
         self._reset, self._step = (
             sg.Op[Any](f, name=f"env_{f.__name__}") for f in (envs.reset, envs.step)
         )
@@ -55,7 +55,8 @@ class CompiledEnvs:
         program, running, fields = self._program, self._running, self._program.fields
         choice = program.acting.for_loops(running.obs, self._memory, program.routine.warming_up)
         actions = [choice.fields[name] for name in fields.of(Kind.ACTION)]
-        fresh = self._reset(T.random.key(), self._n, self._params)
+        fresh = T.random.key()
+        fresh = fresh if self._costly_reset else self._reset(fresh, self._n, self._params)
         after, outcome = self._step(T.random.key(), running, fresh, actions, self._params)
         names = fields.of(Kind.OBS, Kind.NEXT_OBS, Kind.OUTCOME)
         given = (

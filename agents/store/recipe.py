@@ -1,14 +1,14 @@
 """From a checkpoint to what its agent is built with. No code from the folder runs."""
 
 import contextlib
-import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 
-from agents.envs.dataset import Dataset
-from agents.envs.resolve import names_data, resolve
+from agents.envs import ids
+from agents.envs.dataset import Dataset, names_data
+from agents.envs.resolve import resolve
 from agents.learn.state import weights_within
 from agents.options import catalogue
 from agents.options.edit_list import Edits
@@ -47,9 +47,9 @@ def recipe(saved: Saved, env: Any, algorithm: Any, options: dict[str, Any]) -> R
         )
     check_algorithm(algorithm, manifest)
     own, env_id = dict(manifest["options"]), manifest["env"]["id"]
-    module, _, bare = (env_id or "").rpartition(":")
-    if env is None and bare in gym.envs.registration.registry:
-        env = env_id if module in sys.modules else bare
+    bare = (env_id or "").rpartition(":")[2]
+    if env is None and env_id and (safe := ids.safely(env_id)):
+        env = safe
     elif env is None:
         env, own = saved_source(manifest), own | {"loop": "auto", "workers": 0}
     elif not isinstance(env, str) or env.strip().rpartition(":")[2].lower() != bare.lower():
@@ -69,7 +69,8 @@ def building(saved: Saved, env: Any) -> Iterator[None]:
         with weights_within(2 * checkpoint.arrays_path(*saved).stat().st_size):
             yield
     except MemoryError as error:
-        saved_source(saved.manifest).check_spaces(resolve(env))
+        if not saved.manifest["options"].get("wrappers"):  # which may change the spaces
+            saved_source(saved.manifest).check_spaces(resolve(env))
         raise CheckpointError(
             f"The options ask for more weights than the checkpoint in {saved.folder} holds: {error}"
         ) from None

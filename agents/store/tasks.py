@@ -1,13 +1,14 @@
 """What an episode's return is a return of, from an env or from what a run's folder says of one."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 
-from agents.envs.resolve import find_spec
+from agents.envs import ids
 from agents.envs.source import Source
+from agents.envs.wrapping import Wrapping
 from agents.options.literals import is_plain
 from agents.store import checkpoint
 
@@ -21,7 +22,8 @@ class Task(NamedTuple):
     @property
     def is_registered(self) -> bool:
         """Whether the name is an id, and so stands for one env everywhere."""
-        return _spec(self.name) is not None or self.name.rpartition("-v")[2].isdigit()
+        versioned = self.name.rpartition("-v")[2].isdigit()
+        return bool(ids.registered(self.name) or ids.package_of(self.name)) or versioned
 
 
 def task_of(source: Source) -> Task:
@@ -29,31 +31,47 @@ def task_of(source: Source) -> Task:
     kwargs = source.kwargs
     if isinstance(source.instance, gym.Env) and (spec := source.instance.unwrapped.spec):
         kwargs = spec.kwargs
-    return _task(source.name, {**kwargs, "max_episode_steps": source.limit})
+    # With an id, the limit is as a config states it: a wrapper or an adapter may have another.
+    limit = {"max_episode_steps": source.asked_limit if source.id else source.limit}
+    given = {**kwargs, **limit} if source.asked_limit or not source.id else kwargs
+    return _task(source.name, given, source.wrappers)
 
 
 def tasks_in(folder: Path, config: Mapping[str, Any]) -> tuple[Task | None, Task | None]:
     """Where the run with this config trained, and where it was evaluated; None if not known."""
     name, kwargs = config.get("env"), dict(config.get("env_kwargs") or {})
-    limit = config.get("max_episode_steps")
+    limit, wrappers = config.get("max_episode_steps"), config.get("wrappers") or ()
     if name is None and (saved := checkpoint.find(folder)):  # its env was not given by an id
         about = checkpoint.read_manifest(saved)["env"]
         name, limit = about["name"], about["limit"]
     kwargs |= {"max_episode_steps": limit} if limit else {}
-    others, trained = config.get("eval_env_kwargs") or {}, _task(name, kwargs) if name else None
+    others, trained = (
+        config.get("eval_env_kwargs") or {},
+        _task(name, kwargs, wrappers) if name else None,
+    )
     if config.get("eval_env"):
-        return trained, _task(config["eval_env"], others)
-    return trained, _task(name, kwargs | others) if name else None
+        return trained, _task(config["eval_env"], others, wrappers)
+    return trained, _task(name, kwargs | others, wrappers) if name else None
 
 
-def _task(name: str, kwargs: Mapping[str, Any]) -> Task:
-    spec = _spec(name := name.strip().rpartition(":")[2])
+def _task(name: str, kwargs: Mapping[str, Any], wrappers: Iterable[Any]) -> Task:
+    """`wrappers` are Wrappings, or what a config records of them."""
+    spec = None
+    if not ids.package_of(name):
+        spec = ids.registered(name := name.strip().rpartition(":")[2])
     usual = {**spec.kwargs, "max_episode_steps": spec.max_episode_steps} if spec else {}
     usual = {"max_episode_steps": None} | {key: _plain(x) for key, x in usual.items()}
     given = {key: _plain(x) for key, x in kwargs.items() if key != "render_mode"}
     given |= {"max_episode_steps": None} if given.get("max_episode_steps") == -1 else {}
     own = {key: x for key, x in given.items() if key not in usual or x != usual[key]}
+    if listed := list(map(_recorded, wrappers)):
+        own["wrappers"] = _plain(listed)
     return Task(spec.id if spec else name, own)
+
+
+def _recorded(wrapper: Any) -> Any:
+    known = isinstance(wrapper, Wrapping)
+    return {"name": wrapper.name, "arguments": dict(wrapper.arguments)} if known else wrapper
 
 
 def _plain(value: Any) -> Any:
@@ -63,10 +81,3 @@ def _plain(value: Any) -> Any:
     if isinstance(value, tuple | list):
         return list(map(_plain, value))
     return value if is_plain(value) else repr(value).partition(" at 0x")[0]
-
-
-def _spec(name: str) -> gym.envs.registration.EnvSpec | None:
-    try:
-        return find_spec(name.rpartition(":")[2])  # with no module, so that none is imported
-    except ValueError:
-        return None

@@ -230,7 +230,7 @@ class RMSProp(_Transformed):
     """RMSProp. It divides by √v + `epsilon`, or with `epsilon_in_root` by √(v + `epsilon`).
 
     v starts at 0, so the first step is 1 / √(1 − `decay`) times the rate. `debias` corrects
-    v for its start, as Adam does.
+    v for its start, as Adam does; or `initial_square` lets it start elsewhere.
     """
 
     def create_updates(
@@ -243,11 +243,13 @@ class RMSProp(_Transformed):
         epsilon: Any = 1e-8,
         epsilon_in_root: bool = False,
         debias: bool = False,
+        initial_square: float = 0.0,
         **clipping: Any,
     ) -> None:
+        self._plain = not initial_square
         self._apply(
             loss_or_gradients,
-            optax.rmsprop,
+            functools.partial(optax.rmsprop, initial_scale=initial_square),
             params,
             learning_rate=learning_rate,
             decay=decay,

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
-from agents.envs.resolve import find_spec
+from agents.envs.resolve import resolve
 from agents.experiments.film import film
 from agents.experiments.flags import RunParser, path
 
@@ -31,7 +30,7 @@ def main(argv: Sequence[str]) -> None:
         shown: dict[str, Any] = (
             {"render_mode": "rgb_array"} if args.out.suffix.lower() == ".gif" else {}
         )
-        how["env"] = gym.make(find_spec(env), **(kwargs or {}) | shown)
+        how["env"] = resolve(env, kwargs=(kwargs or {}) | shown).make()
     if args.out.suffix.lower() == ".gif":
         print(f"Saved {film(agent, args.out, episodes=args.episodes or 1, **how)} in {args.out}")
     elif args.out.suffix.lower() == ".npz":

@@ -13,7 +13,8 @@ from typing import Any
 
 from agents.experiments import cluster, runs
 from agents.experiments.comparison import Comparison, interquartile_mean, save_curves
-from agents.experiments.flags import Merged, Parser, look_here, path, quoted
+from agents.experiments.flags import Merged, Parser, path, quoted
+from agents.experiments.trust import look_here
 from agents.options.files import RUN_KEYS, from_config, parse_mapping, read_config
 from agents.options.option import count
 from agents.run.history import History
@@ -55,6 +56,8 @@ def main(argv: Sequence[str]) -> None:
         _check_resumable(folder, config)
     if args.ray and args.checkpoint_every:
         warnings.warn("On Ray, a run's checkpoint comes back only when it ends.", stacklevel=1)
+    if parser.preset:
+        print(f"Starting from {parser.preset}.", flush=True)
     configs, scores = [config | {"seed": seed} for seed in seeds], []
     try:
         for i, summary in _run_all(configs, plan, folders, out, args.ray):

@@ -1,0 +1,98 @@
+"""What a text that names an env stands for: a Gymnasium id, a function, or a JAX package's env."""
+
+import contextlib
+import importlib
+import re
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec, registry
+
+import symgraph as sg
+from agents.envs import adapters
+from symgraph.extras import require
+
+# Packages that register their envs when they are imported, with the extras that install them.
+_PACKAGES = {
+    r"ALE/|\w+NoFrameskip-v": ("ale_py", "atari"),
+    r"MiniGrid-|BabyAI-": ("minigrid", "minigrid"),
+    r"Fetch(Reach|Push|Slide|Pick)|Hand(Reach|Manip)|Adroit|(Ant|Point)Maze_": (
+        "gymnasium_robotics",
+        "robotics",
+    ),
+}
+_named: set[str] = set()  # the functions that the user has named in this process
+
+
+def package_of(env_id: str) -> str | None:
+    """`brax` for `brax:ant`; None unless it names an env of a package that has an adapter."""
+    prefix, colon, _ = env_id.strip().lower().partition(":")
+    return prefix if colon and prefix in adapters.BY_PREFIX else None
+
+
+def find(env_id: str) -> EnvSpec | Callable[..., Any]:
+    """The registration of an id in any letter case, or the function of `module:function`.
+
+    Any module is imported first.
+    """
+    module, _, name = env_id.strip().rpartition(":")
+    if module:
+        try:
+            defined = vars(importlib.import_module(module))
+        except ImportError as error:
+            raise ValueError(f"The module of {env_id!r} cannot be imported: {error}") from error
+        standard = module.partition(".")[0] in sys.stdlib_module_names  # those make no envs
+        if registered(name) is None and callable(defined.get(name)) and not standard:
+            allow(env_id)
+            return defined[name]
+    if registered(name) is None:
+        _import_package(name)
+    if (spec := registered(name)) is None:
+        raise ValueError(f"There is no env {name!r}. {sg.suggest(name, registry)}")
+    return spec
+
+
+def registered(name: str) -> EnvSpec | None:
+    """The registration of a bare id, in any letter case. Nothing is imported."""
+    return registry.get(name) or {key.lower(): x for key, x in registry.items()}.get(name.lower())
+
+
+def allow(env_id: str) -> None:
+    """Note that the user has named this `module:function`, so files may name it too."""
+    _named.add(env_id.strip())
+
+
+def calls_unasked(env_id: str) -> bool:
+    """Whether an id from a file names a function that the user has not, and so must not be called.
+
+    That a module is imported is not enough: `shutil:rmtree` is. An Env's class is no such risk.
+    """
+    module, _, name = env_id.strip().rpartition(":")
+    if not module or package_of(env_id) or env_id.strip() in _named or not name.isidentifier():
+        return False
+    found = vars(sys.modules[module]).get(name) if module in sys.modules else None
+    is_class = isinstance(found, type) and issubclass(found, gym.Env)
+    return registered(name) is None and not is_class
+
+
+def safely(env_id: str) -> str | None:
+    """An id from a file, in a form that runs no code of the file's choice; or else None."""
+    module, _, name = env_id.strip().rpartition(":")
+    with contextlib.suppress(ImportError):
+        if package := package_of(env_id):
+            adapters.library(package)
+            return env_id
+        if registered(name) is None:
+            _import_package(name)
+    if registered(name) is not None:
+        return env_id if module in sys.modules else name
+    known = module in sys.modules and name in vars(sys.modules[module])
+    return env_id if known and not calls_unasked(env_id) else None
+
+
+def _import_package(name: str) -> None:
+    for pattern, (module, extra) in _PACKAGES.items():
+        if re.match(pattern, name, re.IGNORECASE):
+            require(module, extra)

@@ -1,0 +1,56 @@
+"""What a command may import and call: what the user has typed, and not what a file names."""
+
+import importlib
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from agents.envs import ids
+from agents.options.edit_list import Edits
+from agents.options.option import describe
+from agents.options.wrapper_list import Wrappers
+
+
+def look_here(*names: object) -> None:
+    """Let `module:Name` find a module in the working folder, as a console script would not."""
+    if any(":" in str(name) for name in names) and os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+
+
+def admit(
+    *, modules: Iterable[str] = (), pieces: Iterable[str] = (), envs: Iterable[str | None] = ()
+) -> None:
+    """Take in what the user has typed, after which files may name it too.
+
+    Args:
+        modules: Those of `--import`.
+        pieces: The texts of `--wrapper` and `--edit`, whose modules are imported.
+        envs: Ids, any of which may be `module:function`.
+    """
+    names = (text.split()[0] for text in pieces if text.strip())
+    holders = (x.rpartition(":" if ":" in x else ".")[0] for x in names)
+    for module in filter(None, (*modules, *holders)):
+        look_here(":")
+        if module.split(".")[:2] != ["gymnasium", "wrappers"]:  # found by the class's name alone
+            try:
+                importlib.import_module(module)
+            except (ImportError, TypeError) as error:
+                raise ValueError(f"{module} cannot be imported: {error}") from error
+    for env in filter(None, envs):
+        look_here(env)
+        ids.allow(env)
+
+
+def check_config(algorithm: Any, config: Mapping[str, Any], eval_env: str | None) -> dict[str, Any]:
+    """Refuse a config that names code which the user has not. Returns its wrappers, as classes."""
+    for flag, env in (("ENV", config["env"]), ("--eval-env", eval_env)):
+        if isinstance(env, str) and ids.calls_unasked(env):
+            raise ValueError(
+                f"The config's env is the function {env}, and a file's choice of function is not "
+                f"called. If you trust it, type it as {flag}."
+            )
+    kinds = {name: x for name, x in describe(algorithm.Config).items() if name in config}
+    for name in (name for name, x in kinds.items() if x.type is Edits):
+        Edits.read(config[name], may_import=False)
+    return {name: x.read(config[name]) for name, x in kinds.items() if x.type is Wrappers}

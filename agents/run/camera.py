@@ -1,0 +1,62 @@
+"""Filming an env as an agent plays it."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium as gym
+
+from agents.envs import ids
+from agents.envs.resolve import resolve
+from agents.envs.source import Source
+from symgraph.extras import require
+
+_MOST_FRAMES = 600
+
+
+class Camera(gym.Wrapper[Any, Any, Any, Any]):
+    """Keeps the frames of an env that has `render_mode="rgb_array"`, at 25 a second at most."""
+
+    def __init__(self, env: gym.Env[Any, Any], width: int) -> None:
+        if env.render_mode != "rgb_array":
+            raise ValueError(f"A film needs render_mode='rgb_array', not {env.render_mode!r}.")
+        super().__init__(env)
+        self._image, self._width = require("PIL.Image", "video"), width
+        rate = env.metadata.get("render_fps") or 25
+        self._steps, self._every = 0, max(1, round(rate / 25))
+        self._milliseconds = 1000 * self._every / rate
+        self._frames: list[Any] = []
+
+    def step(self, action: Any) -> Any:
+        if self._steps % self._every == 0:
+            try:
+                frame = self._image.fromarray(self.env.render())
+            except gym.error.DependencyNotInstalled as error:
+                raise ImportError(f"{error} (symgraph's video extra has pygame.)") from error
+            frame.thumbnail((self._width, 10 * self._width))
+            self._frames.append(frame.quantize(64))
+        if len(self._frames) > _MOST_FRAMES:
+            self._frames, self._every = self._frames[::2], 2 * self._every
+        self._steps += 1
+        return self.env.step(action)
+
+    def save(self, path: Any) -> None:
+        """Write them as a GIF."""
+        first, *rest = self._frames
+        how = {"save_all": True, "append_images": rest, "duration": self._milliseconds, "loop": 0}
+        first.save(path, "GIF", **how)
+
+
+@contextlib.contextmanager
+def drawing(source: Source) -> Iterator[gym.Env[Any, Any]]:
+    """A new env like that of `source`, which draws frames. It is not in the wrappers yet."""
+    if source.id is None:
+        raise ValueError("This agent's env has no id. Pass env=, with render_mode='rgb_array'.")
+    if ids.package_of(source.id):
+        raise ValueError(f"{source.id} is a JAX env, which draws no frames to film.")
+    kwargs = {**source.kwargs, "render_mode": "rgb_array"}
+    make = resolve(source.id, limit=source.asked_limit, kwargs=kwargs).make
+    assert make is not None
+    with contextlib.closing(make()) as env:
+        limit = source.asked_limit  # a function's env is cut from outside
+        yield gym.wrappers.TimeLimit(env, limit) if limit else env
