@@ -16,6 +16,7 @@ from agents.declare.declaration import Declaration, EditError
 from agents.envs import EnvError, JaxEnv
 from agents.envs.dataset import Dataset
 from agents.envs.demonstrations import read_demonstrations
+from agents.fit.trackers import MLflow, WandB
 from agents.fit.writers import TensorBoard, Writer
 from agents.learn import learners, samplers
 from agents.learn.sampler import Sampler
@@ -55,9 +56,12 @@ from agents.algorithms.cql import CQL
 from agents.algorithms.dads import DADS
 from agents.algorithms.adversarial_imitation import AdversarialImitation
 from agents import edits
-from agents.experiments.comparison import Comparison, compare
+from agents.experiments.comparing.many_tasks import AcrossTasks
+from agents.experiments.comparing.one_task import Comparison
+from agents.experiments.comparison import compare
 from agents.experiments.film import film
 from agents.experiments.policy_export import export
+from agents.experiments.sb3.policy import from_sb3
 from agents.experiments.tuning import tune
 
 # isort: on
@@ -90,6 +94,7 @@ __all__ = [
     "TD3BC",
     "TQC",
     "TRPO",
+    "AcrossTasks",
     "Actor",
     "ActorCriticAgent",
     "AdversarialImitation",
@@ -109,6 +114,7 @@ __all__ = [
     "GreedyAgent",
     "History",
     "JaxEnv",
+    "MLflow",
     "MomentA2C",
     "OffPolicyAgent",
     "OnPolicyAgent",
@@ -119,6 +125,7 @@ __all__ = [
     "Sampler",
     "Team",
     "TensorBoard",
+    "WandB",
     "Writer",
     "compare",
     "edits",
@@ -126,6 +133,7 @@ __all__ = [
     "export",
     "film",
     "from_config",
+    "from_sb3",
     "learners",
     "load",
     "named_edit",

@@ -259,7 +259,7 @@ class Agent:
     ) -> float:
         """Fit the policy to recorded actions with Adam, and return the last loss.
 
-        `demonstrations` is a file or a dict of its arrays; `obs` and `action` suffice.
+        `demonstrations` is a Dataset, or whatever one is made from; `obs` and `action` suffice.
         """
         sizes = count("updates", updates), count("batch_size", batch_size)
         return cloning.imitate(self._session, demonstrations, *sizes, learning_rate)

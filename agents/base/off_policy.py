@@ -10,7 +10,7 @@ from agents import parts
 from agents.base.agent import session_of
 from agents.base.networks import Networked
 from agents.declare.declaration import Declaration, spec_of
-from agents.envs.demonstrations import read_demonstrations
+from agents.envs.demonstrations import read_for
 from agents.learn import learners, samplers
 from agents.learn.sampler import chain
 from agents.options.config import OffPolicyConfig
@@ -103,10 +103,12 @@ class OffPolicyAgent(Networked):
         )
 
     def add_transitions(self, transitions: Any) -> None:
-        """Put recorded transitions into replay: a demonstration file, or a dict of its arrays."""
+        """Put recorded transitions into replay: a Dataset, or whatever one is made from."""
         if (session := session_of(self)).source.recording is not None:
             raise ValueError("This agent's replay holds its Dataset. Make one with all the rows.")
-        recorded.add_transitions(session, read_demonstrations(transitions))
+        recorded.add_transitions(
+            session, read_for(transitions, session.spec.fields, transitions=True)
+        )
 
     def update(self, updates: int) -> dict[str, float]:
         """Learn from replay with no env steps, and return the mean metrics.

@@ -2,14 +2,15 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from agents.envs.demonstrations import check_in_space, read_demonstrations
+from agents.envs.demonstrations import check_in_space, read_logged
+from agents.envs.formats import Wanted
 from agents.parts.fields import MASK_FIELD, next_name
 from agents.parts.spaces import MASK, Layout, Leaf, WithMask
 
@@ -26,6 +27,7 @@ class Recording:
         inferred: The names of the spaces that were read off the arrays.
         mask: The length of the action mask beside the observations, or 0.
         path: The file, if there was one.
+        columns: As they were given for it.
         arrays: None once it was loaded from a checkpoint, whose replay then holds the rows.
     """
 
@@ -36,6 +38,7 @@ class Recording:
     inferred: tuple[str, ...]
     mask: int = 0
     path: str | None = None
+    columns: Mapping[str, Any] | None = None
     arrays: Mapping[str, np.ndarray] | None = None
     goal_functions: tuple[Any, Any] = (None, None)
 
@@ -46,10 +49,13 @@ class Dataset:
     `fit(n)` then makes n updates, which `steps` counts and schedules follow.
 
     Args:
-        source: An `.npz` file, or a dict of arrays, with a row for each step: `obs`, `action`,
-            `reward`, `next_obs`, `terminated`, and optionally `truncated`.
-        observation_space, action_space: Those of the env. By default they are read off the data:
-            single integers are Discrete, and a Box of actions spans those that were recorded.
+        source: A dict of arrays, an `.npz` or a CSV file, with a row for each step: `obs`,
+            `action`, `reward`, `next_obs`, `terminated`, and optionally `truncated`. Or a Minari
+            dataset, its id or its folder.
+        observation_space, action_space: Those of the env. By default Minari's, or else they are
+            read off the data: single integers are Discrete, and a Box of actions spans those that
+            were recorded.
+        columns: For a CSV with other names, each field's: `{"obs": ["x", "v"], "action": "u"}`.
         compute_reward, compute_terminated: For hindsight, as an env has them.
 
     Attributes:
@@ -58,10 +64,11 @@ class Dataset:
 
     def __init__(
         self,
-        source: str | os.PathLike[str] | Mapping[str, Any],
+        source: str | os.PathLike[str] | Mapping[str, Any] | Any,
         observation_space: spaces.Space[Any] | None = None,
         action_space: spaces.Space[Any] | None = None,
         *,
+        columns: Mapping[str, str | Sequence[str]] | None = None,
         compute_reward: Callable[[Any, Any, Any], Any] | None = None,
         compute_terminated: Callable[[Any, Any, Any], Any] | None = None,
     ) -> None:
@@ -69,7 +76,12 @@ class Dataset:
         for name, space in given.items():
             if space is not None and not isinstance(space, spaces.Space):
                 raise ValueError(f"{name} must be a Gymnasium space, not {space!r}.")
-        arrays = read_demonstrations(source)
+        if not isinstance(columns, Mapping | None):
+            raise ValueError(f"columns maps fields to the names of columns; not {columns!r}.")
+        logged = read_logged(source, Wanted(observation_space, action_space, columns, True))
+        arrays = logged.arrays
+        given = {name: getattr(logged, name) if x is None else x for name, x in given.items()}
+        observation_space, action_space = given.values()
         self.observation_space: spaces.Space[Any] = (
             _infer(arrays, "obs") if observation_space is None else observation_space
         )
@@ -80,7 +92,8 @@ class Dataset:
         if MASK_FIELD in arrays and MASK_FIELD not in seen.names("obs"):
             mask = Layout(self.action_space).mask_width
         observations = Layout(WithMask(self.observation_space, mask)) if mask else seen
-        arrays = _checked(arrays, observations, Layout(self.action_space, actions=True))
+        actions = Layout(self.action_space, actions=True)
+        arrays = _checked(arrays, observations, actions, copy=isinstance(source, Mapping | Dataset))
         # Returns, stacked frames and hindsight must not join rows that do not follow each other.
         apart = np.arange(len(arrays["reward"])) == len(arrays["reward"]) - 1
         for name in seen.names("obs"):
@@ -90,18 +103,23 @@ class Dataset:
         digest = hashlib.sha256()
         for name in sorted(arrays):
             digest.update(arrays[name].data)
-        path = None if isinstance(source, Mapping) else os.fspath(source)
         self._recording = Recording(
-            name=os.path.basename(path or "Dataset"),
+            name=logged.name,
             rows=len(apart),
             starts=int((arrays["terminated"] | arrays["truncated"]).sum()),
             digest=digest.hexdigest(),
             inferred=tuple(name for name, space in given.items() if space is None),
             mask=mask,
-            path=path,
+            path=logged.path,
+            columns=columns,
             arrays=arrays,
             goal_functions=(compute_reward, compute_terminated),
         )
+
+    @property
+    def arrays(self) -> Mapping[str, np.ndarray]:
+        """Its rows, by field."""
+        return dict(self._recording.arrays or {})
 
     def __len__(self) -> int:
         return self._recording.rows
@@ -110,15 +128,24 @@ class Dataset:
         return f"Dataset({len(self):,} rows, {self.observation_space}, {self.action_space})"
 
 
+def open_dataset(path: Any, kwargs: Mapping[str, Any] | None, *spaces: Any) -> Dataset:
+    """The Dataset that stands as `env` by its path. `env_kwargs` may give its `columns`."""
+    if others := set(kwargs or ()) - {"columns"}:
+        raise ValueError(
+            f"Recorded data takes only columns among its env_kwargs, not {min(others)}."
+        )
+    return Dataset(path, *spaces, **kwargs or {})
+
+
 def recording_of(dataset: Dataset) -> Recording:
     """What an agent takes from a Dataset."""
     return dataset._recording
 
 
 def _checked(
-    arrays: Mapping[str, np.ndarray], observations: Layout, actions: Layout
+    arrays: Mapping[str, np.ndarray], observations: Layout, actions: Layout, *, copy: bool
 ) -> dict[str, np.ndarray]:
-    """Copies of the arrays, those of a transition's fields with the dtypes that are stored."""
+    """The arrays, those of a transition's fields with the dtypes that are stored."""
     (flag,), (number,) = Layout(spaces.Discrete(2)).leaves, Layout(_unbounded(())).leaves
     leaves = {x.name(field): x for field in ("obs", "next_obs") for x in observations.leaves}
     leaves |= {x.name("action"): x for x in actions.leaves} | {"reward": number}
@@ -126,8 +153,9 @@ def _checked(
     found = {"truncated": np.zeros(len(next(iter(arrays.values()))), bool), **arrays}
     if lacking := [name for name in leaves if name not in found]:
         raise ValueError(f"The recorded arrays lack {lacking[0]}. They have {', '.join(arrays)}.")
+    found |= {name: _in_space(name, found[name], leaf) for name, leaf in leaves.items()}
     return {
-        name: _in_space(name, x, leaves[name]) if name in leaves else x.copy()
+        name: x.astype(leaves[name].dtype if name in leaves else x.dtype, order="C", copy=copy)
         for name, x in found.items()
     }
 
@@ -138,7 +166,7 @@ def _in_space(name: str, x: np.ndarray, leaf: Leaf) -> np.ndarray:
     if x.shape[1:] != leaf.shape:
         raise ValueError(f"The recorded {name} has rows of {x.shape[1:]}, for {leaf.space}.")
     check_in_space(name, x, leaf)
-    return x.astype(leaf.dtype, order="C")
+    return x
 
 
 def _infer(arrays: Mapping[str, np.ndarray], name: str) -> spaces.Space[Any]:
@@ -172,12 +200,3 @@ def _infer(arrays: Mapping[str, np.ndarray], name: str) -> spaces.Space[Any]:
 
 def _unbounded(shape: tuple[int, ...]) -> spaces.Box:
     return spaces.Box(-np.inf, np.inf, shape)
-
-
-def names_data(env: Any) -> bool:
-    """Whether `env` is the path of a Dataset's file."""
-    return isinstance(env, str | os.PathLike) and os.fspath(env).lower().endswith(".npz")
-
-
-def open_dataset(path: Any, kwargs: Any) -> Dataset:
-    return Dataset(path)

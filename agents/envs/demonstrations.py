@@ -1,22 +1,21 @@
-"""Recorded transitions: an `.npz` file, or a dict, of arrays with a row for each step.
+"""Recorded transitions, as checked arrays with a row for each step.
 
 docs/imitation.md has the format.
 """
 
 import contextlib
 import numbers
-import os
-import zipfile
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Protocol, Self, runtime_checkable
 
 import jax
 import numpy as np
 
+from agents.envs import formats
 from agents.envs.border import looks_scaled, outside, warn_of_bounds
+from agents.envs.formats import Logged, Wanted
 from agents.parts.fields import MASK_FIELD, Fields, Kind, next_name
 from agents.parts.spaces import Layout, Leaf
-from agents.parts.storage import check_room
 
 
 @jax.tree_util.register_pytree_node_class
@@ -52,15 +51,38 @@ def is_one_lane(arrays: Mapping[str, Any], fields: Fields, lanes: int, *, known:
     return bool(going.size) and follow(1) and (known or rows % lanes > 0 or not follow(lanes))
 
 
+@runtime_checkable
+class _Holder(Protocol):
+    """A Dataset."""
+
+    arrays: Mapping[str, np.ndarray]
+
+
 def read_demonstrations(source: Any) -> dict[str, np.ndarray]:
-    """The checked arrays of a file or of a dict, with flat names like `obs.position`."""
-    if isinstance(source, str | os.PathLike):
-        source = _read_file(source)
-    if not isinstance(source, Mapping):
-        raise ValueError(
-            f"Recorded data is a path or a dict of arrays, not {type(source).__name__}."
-        )
-    arrays = _flat(source, "")
+    """The checked arrays of whatever a Dataset is made from, with names like `obs.position`."""
+    return read_logged(source, Wanted()).arrays
+
+
+def read_for(source: Any, fields: Fields, *, transitions: bool) -> dict[str, np.ndarray]:
+    """`read_demonstrations`, where an agent's spaces help to tell what a table's columns are."""
+    wanted = Wanted(fields.seen.space, fields.actions.space, transitions=transitions)
+    return read_logged(source, wanted).arrays
+
+
+def read_logged(source: Any, wanted: Wanted) -> Logged:
+    """The checked arrays, with all else that their source tells."""
+    source = source.arrays if isinstance(source, _Holder) else source
+    if (found := formats.read(source, wanted)) is None:
+        if not isinstance(source, Mapping):
+            raise ValueError(
+                "Recorded data is a path, a Minari dataset or a dict of arrays, not "
+                f"{type(source).__name__}."
+            )
+        found = Logged(dict(source), "Dataset", None)
+    return found._replace(arrays=_checked(_flat(found.arrays, "")))
+
+
+def _checked(arrays: dict[str, np.ndarray]) -> OneLane:
     if len({x.shape[:1] for x in arrays.values()}) != 1 or not all(
         x.ndim and len(x) for x in arrays.values()
     ):
@@ -185,13 +207,3 @@ def _array(name: str, rows: Any) -> np.ndarray:
         if not all(isinstance(x, numbers.Real | np.bool_) for x in np.asarray(row, object).flat):
             raise ValueError(f"The recorded {name} must hold finite numbers; row {i} has {row!r}.")
     return np.array(list(rows))
-
-
-def _read_file(path: Any) -> dict[str, np.ndarray]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            check_room(sum(item.file_size for item in archive.infolist()), "Its content")
-        with np.load(path, allow_pickle=False) as file:
-            return dict(file)
-    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile) as error:
-        raise ValueError(f"The recorded data in {path} cannot be read: {error}") from None

@@ -12,7 +12,8 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
 from agents.envs import adapters, classic, ids, masks
-from agents.envs.dataset import Dataset, names_data, open_dataset, recording_of
+from agents.envs.dataset import Dataset, open_dataset, recording_of
+from agents.envs.formats import names_data
 from agents.envs.jax_env import AsGymnasium, JaxEnv, gives_mask
 from agents.envs.source import Source
 from agents.envs.wrapped import layers
@@ -50,7 +51,9 @@ def resolve(
     With `masked`, action masks are obeyed, and it is reset once to see whether it has one.
     """
     if names_data(env):
-        env, kwargs = open_dataset(env, kwargs), None
+        env = open_dataset(env, kwargs)
+    if isinstance(env, Dataset) and kwargs == {"columns": recording_of(env).columns}:
+        kwargs = None
     if kwargs and not isinstance(env, str | Source):
         raise ValueError("env_kwargs go to gymnasium.make, so they need an env id.")
     asked = _Asked(limit, kwargs or {}, tuple(wrappers), masked)

@@ -14,15 +14,21 @@ import platformdirs
 from agents.base.agent import Agent, overrides, session_of
 from agents.base.off_policy import OffPolicyAgent
 from agents.base.population import Population, folder_names
-from agents.envs.dataset import Dataset, names_data
-from agents.envs.resolve import resolve, resolve_other
+from agents.envs.dataset import open_dataset
+from agents.envs.formats import names_data
+from agents.envs.resolve import resolve_other
 from agents.fit.hooks import stops
+from agents.fit.trackers import MLflow, WandB
+from agents.fit.tracking import Tracker
 from agents.fit.writers import TensorBoard
+from agents.options.config import Config, resolve_with
 from agents.options.files import from_config, read_agent
+from agents.options.option import describe
 from agents.parts.replay import buffer_bytes
 from agents.parts.storage import memory_bytes
 from agents.run.devices import LARGE
 from agents.run.evaluation import Evaluation
+from agents.run.loop import DivergenceError
 from agents.store import checkpoint, group
 from agents.store.run_folder import Flagged
 
@@ -49,15 +55,24 @@ class Plan:
         """Those of the last evaluation."""
         return self.flags["eval_episodes"] or 100
 
-    def train(self, trainee: Any, out: Path, boards: Sequence[Path]) -> None:
+    def trackers(self, out: Path) -> list[Tracker]:
+        """Those that the flags ask for. A flag with no value is True."""
+        uri, project = (None if x is True else x for x in map(self.flags.get, ("mlflow", "wandb")))
+        how, found = {"video_every": self.flags["video_every"]}, list[Tracker]()
+        found += [MLflow(uri, **how)] if self.flags["mlflow"] else []
+        return found + ([WandB(project, dir=out, **how)] if self.flags["wandb"] else [])
+
+    def train(
+        self, trainee: Any, out: Path, boards: Sequence[Path], trackers: Sequence[Tracker]
+    ) -> None:
         """Fit an agent or a Population up to `steps`."""
-        flags = dict(self.flags)
+        flags = {k: x for k, x in self.flags.items() if k not in ("mlflow", "wandb", "video_every")}
         flags["log_every"] = flags["log_every"] or max(1000, self.steps // 100)
         flags["eval_episodes"] = min(self.episodes, 10)
         for name in ("eval_env", "eval_env_kwargs"):
             if flags["eval_every"] is None or flags[name] is None:
                 del flags[name]
-        writers = [_Boards(boards)] if flags.pop("tensorboard") else []
+        writers = [*trackers, *([_Boards(boards)] if flags.pop("tensorboard") else [])]
         how = {"run_dir": Flagged(out, self.flags), "writers": writers, "progress": self.progress}
         trainee.fit(max(self.steps - trainee.steps, 0), **how, **flags)
 
@@ -91,8 +106,11 @@ def with_env(config: dict[str, Any], plan: Plan) -> dict[str, Any]:
     """The config, in which recorded data has the spaces of the env that it is evaluated on."""
     if not names_data(config["env"]) or plan.flags["eval_env"] is None:
         return config
-    env = resolve(plan.flags["eval_env"], kwargs=plan.flags["eval_env_kwargs"])
-    return config | {"env": Dataset(config["env"], env.observation_space, env.action_space)}
+    made = {"env_kwargs": plan.flags["eval_env_kwargs"], "wrappers": config.get("wrappers")}
+    env = resolve_with(plan.flags["eval_env"], made)
+    kwargs = describe(Config)["env_kwargs"].read(config.get("env_kwargs"))
+    data = open_dataset(config["env"], kwargs, env.observation_space, env.action_space)
+    return config | {"env": data}
 
 
 def run(config: dict[str, Any], plan: Plan, out: Path) -> Summary:
@@ -108,8 +126,9 @@ def run(config: dict[str, Any], plan: Plan, out: Path) -> Summary:
         record = session_of(agent).members[0].record
         if stops(record, plan.flags["stop_at"], plan.flags["patience"], score=record.best):
             plan = dataclasses.replace(plan, steps=0)
-        plan.train(agent, out, [out])
+        plan.train(agent, out, [out], trackers := plan.trackers(out))
         score = None if where is None else agent.evaluate(plan.episodes, **where)
+        _tell(trackers, agent.steps, [score])
         return _summarize(type(agent), agent, score, out)
 
 
@@ -132,21 +151,37 @@ def suits_population(agent: Agent, seeds: Sequence[int], plan: Plan, out: Path) 
 
 def run_together(
     config: dict[str, Any], seeds: Sequence[int], plan: Plan, out: Path, where: Any
-) -> tuple[dict[int, Summary], list[str]]:
-    """`run` for a Population. Returns the summaries by index, and the members that diverged."""
+) -> dict[int, Summary | DivergenceError]:
+    """`run` for a Population. Returns each member's summary by its index, or what diverged."""
     algorithm, env, _, options = read_agent(config)
     folders = [out / name for name in folder_names(seeds)]
     with contextlib.closing(Population(algorithm, env, seeds, **options)) as members:
         if group.names_in(out):
             members.restore(out)
-        plan.train(members, out, folders)
+        plan.train(members, out, folders, trackers := plan.trackers(out))
         scores = [None] * len(seeds) if where is None else members.evaluate(plan.episodes, **where)
+        _tell(
+            trackers,
+            members.steps,
+            [None if i in members.diverged else x for i, x in enumerate(scores)],
+        )
         summaries = {
             i: _summarize(algorithm, members, score, folder)
             for i, (score, folder) in enumerate(zip(scores, folders, strict=True))
             if i not in members.diverged
         }
-        return summaries, [f"{folders[i]}: {cause}" for i, cause in members.diverged.items()]
+        lost = {i: DivergenceError(f"Training diverged: {x}.") for i, x in members.diverged.items()}
+        return {**summaries, **lost}
+
+
+def _tell(trackers: Sequence[Tracker], step: int, scores: Sequence[Evaluation | None]) -> None:
+    for tracker in trackers:
+        for member, x in enumerate(scores):
+            if x is not None:
+                tracker.write_score(
+                    member, step, {"eval_mean": x.mean, "eval_std": x.std, **x.info}
+                )
+        tracker.close()
 
 
 def _summarize(algorithm: type, trained: Any, score: Evaluation | None, out: Path) -> Summary:
@@ -176,6 +211,7 @@ def run_apart(config: dict[str, Any], plan: Plan, files: Files) -> Files:
 def pack(folder: Path) -> Files:
     """The files of a run."""
     paths = (path for path in folder.rglob("*") if path.is_file() and path.name != ".lock")
+    paths = (path for path in paths if not path.is_symlink())  # W&B links to its own logs
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
 
 

@@ -42,14 +42,19 @@ def admit(
         ids.allow(env)
 
 
+def check_env(env: object, flag: str) -> None:
+    """Refuse a function that only a file has named."""
+    if isinstance(env, str) and ids.calls_unasked(env):
+        raise ValueError(
+            f"The config's env is the function {env}, and a file's choice of function is not "
+            f"called. If you trust it, type it as {flag}."
+        )
+
+
 def check_config(algorithm: Any, config: Mapping[str, Any], eval_env: str | None) -> dict[str, Any]:
     """Refuse a config that names code which the user has not. Returns its wrappers, as classes."""
-    for flag, env in (("ENV", config["env"]), ("--eval-env", eval_env)):
-        if isinstance(env, str) and ids.calls_unasked(env):
-            raise ValueError(
-                f"The config's env is the function {env}, and a file's choice of function is not "
-                f"called. If you trust it, type it as {flag}."
-            )
+    check_env(config["env"], "ENV")
+    check_env(eval_env, "--eval-env")
     kinds = {name: x for name, x in describe(algorithm.Config).items() if name in config}
     for name in (name for name, x in kinds.items() if x.type is Edits):
         Edits.read(config[name], may_import=False)

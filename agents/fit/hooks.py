@@ -2,14 +2,13 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from agents.fit.trainee import Trainee
-from agents.fit.writers import Writer
 from agents.run.member import Record
 from agents.store import group, snapshot
 from agents.store.run_folder import RunFolder, holds_run, locked
@@ -117,23 +116,6 @@ class Folder(Hook):
         self._trainee.save(self._root, in_run=True)
         # A large buffer is slow to write, and saving unasked may cost a twentieth of the run.
         self._next_save = started + max(AUTOSAVE_SECONDS, 20 * (time.monotonic() - started))
-
-
-class Writers(Hook):
-    """Hands each row to the user's writers."""
-
-    def __init__(self, trainee: Trainee, writers: Sequence[Writer]) -> None:
-        self._trainee, self._writers = trainee, writers
-
-    def open(self, stack: contextlib.ExitStack) -> None:
-        for writer in self._writers:
-            stack.callback(writer.close)
-
-    def on_entry(self, entry: Entry) -> bool:
-        for i, (slot, row) in enumerate(zip(self._trainee.slots, entry.rows, strict=True)):
-            for writer in () if slot.record.diverged else self._writers:
-                writer.write(row | {"member": i} if self._trainee.is_group else row)
-        return True
 
 
 class Callback(Hook):

@@ -10,9 +10,10 @@ import numpy as np
 
 from agents.fit.arguments import Arguments, Goal
 from agents.fit.evaluating import Evaluating
-from agents.fit.hooks import Callback, Entry, Folder, Hook, Row, Stopping, Writers
+from agents.fit.hooks import Callback, Entry, Folder, Hook, Row, Stopping
 from agents.fit.progress import Display
 from agents.fit.signals import Deferred
+from agents.fit.telling import Writers
 from agents.fit.trainee import Slot, Trainee
 from agents.options.files import RUN_KEYS
 from agents.options.literals import is_plain, to_json
@@ -49,7 +50,7 @@ def train(trainee: Trainee, given: Arguments) -> None:
 
 def _hooks(trainee: Trainee, given: Arguments) -> list[Hook]:
     hooks: list[Hook] = [] if given.eval_every is None else [Evaluating(trainee, given)]
-    hooks.append(Writers(trainee, given.writers))
+    hooks.append(Writers(trainee, given))
     if given.run_dir is not None:
         flags = {key: vars(given).get(key) for key in RUN_KEYS}
         flags["eval_episodes"] = given.eval_every and given.eval_episodes

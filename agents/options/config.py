@@ -6,6 +6,8 @@ from typing import Any, ClassVar, Literal, cast
 
 import optax
 
+from agents.envs.resolve import resolve
+from agents.envs.source import Source
 from agents.options.edit_list import Edits
 from agents.options.option import Float, changed, describe, option, redefines, unmet
 from agents.options.wrapper_list import Wrappers
@@ -253,3 +255,10 @@ class OffPolicyConfig(Config):
     def window(self) -> int:
         """The rows that a target is computed from."""
         return 8 if self.td_lambda is not None and self.n_steps == 1 else self.n_steps
+
+
+def resolve_with(env: Any, options: Mapping[str, Any]) -> Source:
+    """`env` as the `env_kwargs` and `wrappers` among these options make it, before any agent is."""
+    known = describe(Config)
+    kwargs, wrappers = (known[x].read(options.get(x)) for x in ("env_kwargs", "wrappers"))
+    return resolve(env, kwargs=kwargs, wrappers=wrappers)

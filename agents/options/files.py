@@ -27,6 +27,9 @@ RUN_KEYS = (
     "stop_at",
     "patience",
     "tensorboard",
+    "mlflow",
+    "wandb",
+    "video_every",
 )
 
 
@@ -61,6 +64,19 @@ def read_agent(config: Mapping[str, Any]) -> tuple[Any, Any, Any, dict[str, Any]
 
 def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The settings in a `.toml`, `.yaml` or `.json` file, with their keys as options are spelt."""
+    return as_config(read_content(path), path)
+
+
+def as_config(content: dict[Any, Any], path: str | os.PathLike[str]) -> dict[str, Any]:
+    """`read_config`, of a file's content."""
+    try:
+        return with_option_names(content)
+    except ValueError as error:
+        raise ValueError(f"{path} cannot be read: {error}.") from None
+
+
+def read_content(path: str | os.PathLike[str]) -> dict[Any, Any]:
+    """What such a file holds, with its keys as they are written."""
     readers = {".toml": tomllib.loads, ".json": _json, ".yaml": _yaml, ".yml": _yaml}
     try:
         if (reader := readers.get(Path(path).suffix.lower())) is None:
@@ -70,8 +86,7 @@ def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
         if len(data) > MAX_BYTES:
             raise ValueError(f"it is larger than the limit of {MAX_BYTES >> 10} KiB")
         text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
-        found = _checked(reader, text)
-        return with_option_names(from_json(found))
+        return from_json(_checked(reader, text))
     except UnicodeError:
         raise ValueError(f"{path} cannot be read: it is not UTF-8 text. Save it so.") from None
     except (OSError, ValueError) as error:

@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from agents.envs.dataset import Dataset, names_data
+from agents.envs.dataset import Dataset
 from agents.envs.families import TITLES, family_of
-from agents.envs.resolve import id_of, resolve
+from agents.envs.formats import names_data
+from agents.envs.resolve import id_of
 from agents.options.catalogue import is_shipped
+from agents.options.config import resolve_with
 from agents.options.option import describe, redefines, unmet
 from agents.options.wrapper_list import Wrappers
 
@@ -40,14 +42,10 @@ def preset_for(algorithm: Any, env: Any, options: Mapping[str, Any]) -> Preset |
     """The env's own preset, or else its family's. `options` may say how the env is made."""
     if isinstance(env, Dataset) or names_data(env):
         return None
-    known = describe(algorithm.Config, fixed=True)
-    kwargs, wrappers = (
-        None if redefines(algorithm.Config, x) else known[x].read(options.get(x, known[x].default))
-        for x in ("env_kwargs", "wrappers")
-    )
     if own := find_preset(algorithm, id_of(env)):
         return own
-    family = family_of(resolve(env, kwargs=kwargs, wrappers=wrappers or ()))
+    ours = [x for x in ("env_kwargs", "wrappers") if not redefines(algorithm.Config, x)]
+    family = family_of(resolve_with(env, {name: options.get(name) for name in ours}))
     if family is None or (found := find_preset(algorithm, family.name)) is None:
         return None
     return found._replace(options={k: x for k, x in found.options.items() if k not in family.done})

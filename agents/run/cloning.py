@@ -7,7 +7,7 @@ import numpy as np
 
 import symgraph as sg
 import symgraph.tensor as T
-from agents.envs.demonstrations import as_fields, episode_starts, read_demonstrations
+from agents.envs.demonstrations import as_fields, episode_starts, read_for
 from agents.learn.recurrence import learned, unrolled, with_memory
 from agents.run.loop import DivergenceError
 from agents.run.recorded import CHUNK
@@ -25,7 +25,7 @@ def imitate(session: Session, demonstrations: Any, updates: int, size: int, rate
         raise ValueError(
             'Imitating needs g["cloning_loss"] or g["log_prob"], and neither is named.'
         )
-    arrays = read_demonstrations(demonstrations)
+    arrays = read_for(demonstrations, spec.fields, transitions=False)
     ended = np.roll(episode_starts(arrays), -1)
     arrays = {"truncated": ended, "terminated": np.zeros_like(ended), "reward": 0 * ended} | arrays
     with sg.Graph(session.members[0].seed, device=device):

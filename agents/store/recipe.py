@@ -1,13 +1,15 @@
 """From a checkpoint to what its agent is built with. No code from the folder runs."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 
 from agents.envs import ids
-from agents.envs.dataset import Dataset, names_data
+from agents.envs.dataset import Dataset
+from agents.envs.formats import names_data
 from agents.envs.resolve import resolve
 from agents.learn.state import weights_within
 from agents.options import catalogue
@@ -56,6 +58,8 @@ def recipe(saved: Saved, env: Any, algorithm: Any, options: dict[str, Any]) -> R
         counted = isinstance(env, gym.Env | gym.vector.VectorEnv | Dataset) or names_data(env)
         for name in ("env_kwargs", "loop", *(("n_envs", "workers") if counted else ())):
             own.pop(name, None)  # these described the other env
+        if names_data(env) and (manifest["env"].get("data") or {}).get("path") == os.fspath(env):
+            own["env_kwargs"] = manifest["options"].get("env_kwargs")  # its columns
     if "edits" in own.keys() - options.keys() and not redefines(algorithm.Config, "edits"):
         own["edits"] = Edits.read(own["edits"], may_import=False)
     own.pop("device", None)  # it describes the machine, not the agent

@@ -14,6 +14,12 @@ from agents.store import checkpoint, group
 from agents.store.metrics_file import FIRST_COLUMNS, Table, as_numbers, column_of, read_table
 
 CONTENTS = ("config.json", "metrics.csv", "checkpoint", "summary.json", "best")
+PLAN = "plan.json"  # the config of one algorithm on one env of an experiment, beside its seeds
+
+
+def planned_in(root: Path) -> list[Path]:
+    """The folders `ALGORITHM/ENV` of an experiment, or those in one of its algorithms' folders."""
+    return sorted(x.parent for depth in ("*", "*/*") for x in root.glob(f"{depth}/{PLAN}"))
 
 
 def holds_run(path: Path) -> bool:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from agents.base.agent import session_of
 from agents.envs.resolve import resolve_other
-from agents.experiments.comparison import in_words, interquartile_mean
+from agents.experiments.comparing.groups import in_words
+from agents.experiments.comparing.statistics import interquartile_mean
 from agents.experiments.flags import Merged, RunParser
 from agents.store.tasks import task_of
 

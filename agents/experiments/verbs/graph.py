@@ -3,7 +3,8 @@
 import warnings
 from collections.abc import Sequence
 
-from agents.experiments.flags import Parser, path
+from agents.experiments.agent_flags import Parser
+from agents.experiments.flags import path
 from agents.options.files import RUN_KEYS, from_config
 
 

@@ -1,20 +1,25 @@
-"""Record a saved agent: as a film (.gif), or as demonstrations (.npz)."""
+"""Record a saved agent: as a film (.gif), or as a dataset (.npz, .csv or minari:ID)."""
 
+import contextlib
 from collections.abc import Sequence
-from typing import Any
 
-import numpy as np
-
+from agents.envs import formats
 from agents.envs.resolve import resolve
 from agents.experiments.film import film
 from agents.experiments.flags import RunParser, path
+from agents.run.camera import drawing
 
 
 def main(argv: Sequence[str]) -> None:
     """Run the verb."""
     parser = RunParser("record", __doc__)
     parser.add_argument(
-        "-o", "--out", metavar="FILE", type=path, required=True, help=".gif or .npz"
+        "-o",
+        "--out",
+        metavar="FILE",
+        type=path,
+        required=True,
+        help=".gif, .npz, .csv or minari:ID",
     )
     parser.add_argument("--episodes", metavar="N", help="default: 1 for a film, else 10")
     parser.add_argument("--seed", metavar="S", default=0, help="default: 0")
@@ -24,19 +29,17 @@ def main(argv: Sequence[str]) -> None:
         raise ValueError(
             f"{args.run} holds several runs. Name one, such as {min(folders.values())}."
         )
+    if not (filming := args.out.suffix.lower() == ".gif"):
+        formats.check_target(args.out)
     agent, env, kwargs = parser.load(args, *folders.values())
     how = {"seed": args.seed, "deterministic": not args.stochastic}
-    if env is not None:
-        shown: dict[str, Any] = (
-            {"render_mode": "rgb_array"} if args.out.suffix.lower() == ".gif" else {}
-        )
-        how["env"] = resolve(env, kwargs=(kwargs or {}) | shown).make()
-    if args.out.suffix.lower() == ".gif":
-        print(f"Saved {film(agent, args.out, episodes=args.episodes or 1, **how)} in {args.out}")
-    elif args.out.suffix.lower() == ".npz":
-        arrays = agent.record(args.episodes or 10, **how)
-        with open(args.out, "wb") as file:
-            np.savez_compressed(file, **arrays)
-        print(f"Saved {len(arrays['reward']):,} steps in {args.out}")
-    else:
-        raise ValueError(f"{args.out} must end in .gif for a film, or .npz for demonstrations.")
+    other = None if env is None else resolve(env, kwargs=kwargs)
+    if filming:
+        with drawing(other) if other else contextlib.nullcontext() as shown:
+            score = film(agent, args.out, env=shown, episodes=args.episodes or 1, **how)
+        print(f"Saved {score} in {args.out}")
+        return
+    arrays = agent.record(args.episodes or 10, env=other and other.make, **how)
+    spaces = formats.Wanted(agent.observation_space, agent.action_space)
+    formats.write(args.out, arrays, spaces, type(agent).__name__)
+    print(f"Saved {len(arrays['reward']):,} steps in {args.out}")

@@ -1,142 +1,149 @@
-"""Train an agent, save it, and score it on the real env."""
+"""Train agents, save them, and score them on the real env."""
 
-import argparse
 import contextlib
-import itertools
 import json
-import re
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from agents.experiments import cluster, runs
-from agents.experiments.comparison import Comparison, interquartile_mean, save_curves
-from agents.experiments.flags import Merged, Parser, path, quoted
-from agents.experiments.trust import look_here
-from agents.options.files import RUN_KEYS, from_config, parse_mapping, read_config
-from agents.options.option import count
+from agents.envs import EnvError
+from agents.experiments import cluster, grid, runs
+from agents.experiments.comparing.one_task import Comparison
+from agents.experiments.comparing.statistics import interquartile_mean
+from agents.experiments.comparison import save_curves
+from agents.experiments.flags import quoted
+from agents.experiments.request import Request, read_request
+from agents.options.files import from_config
 from agents.run.history import History
 from agents.run.loop import DivergenceError
-from agents.store import checkpoint
-from agents.store.run_folder import check_log, dissolved, holds_run, locked, read_metrics
+from agents.store.run_folder import dissolved, locked, read_metrics
 
-DEFAULT_STEPS = 100_000
-_COUNTS = ("log_every", "checkpoint_every", "eval_every", "eval_episodes", "patience")
+_FAULTS = (DivergenceError, EnvError)  # these end one run, and the others go on
+
+
+class _Work(NamedTuple):
+    """A Request whose agent could be built.
+
+    Attributes:
+        together: Whether its seeds train as one Population.
+        evaluation: As `Plan.evaluation` gives it.
+        plan: The text of its `plan.json`, in an experiment.
+    """
+
+    request: Request
+    together: bool = False
+    evaluation: Any = None
+    plan: str = ""
 
 
 def main(argv: Sequence[str]) -> None:
     """Run the verb."""
-    args, config = (parser := _parser()).read(argv, _saved_config)
-    steps = count("--steps", args.steps or config.get("total_steps") or DEFAULT_STEPS)
-    if args.total_steps is None and not _sets_both(parser.in_file, steps):
-        config["total_steps"] = steps  # schedules stretch to it
-    plan = runs.Plan(
-        steps=steps,
-        resume=args.resume,
-        cache=not args.no_cache,
-        progress=not args.quiet,
-        flags=_run_flags(args),
-    )
-    first = count("--seed", config.get("seed", 0), least=0)
-    name = f"{str(config['algorithm']).lower()}-{config['env']}"
-    out = args.out or _new_folder(
-        f"{name}-{args.seeds}seeds" if args.seeds else f"{name}-seed{first}"
-    )
-    seeds = range(first, first + count("--seeds", args.seeds or 1))
-    if len(seeds) > 10_000:
-        raise ValueError("--seeds is limited to 10,000.")
-    folders = [out / f"seed-{seed}" for seed in seeds] if args.seeds else [out]
-    others = holds_run(out) if args.seeds else any(out.glob("seed-*"))
-    if others or (not args.resume and (any(map(holds_run, folders)) or any(out.glob("seed-*")))):
-        advice = "Pass --seeds as it was started with" if others else "Pass --resume to continue it"
-        raise FileExistsError(f"{out} holds a run already. {advice}, or choose another --out.")
-    for folder in folders if args.resume else ():
-        _check_resumable(folder, config)
-    if args.ray and args.checkpoint_every:
-        warnings.warn("On Ray, a run's checkpoint comes back only when it ends.", stacklevel=1)
-    if parser.preset:
-        print(f"Starting from {parser.preset}.", flush=True)
-    configs, scores = [config | {"seed": seed} for seed in seeds], []
+    experiment = grid.read_experiment(argv)
+    out, requests = experiment or ((one := read_request(argv)).out, [one])
+    works = [_checked(x, planned=bool(experiment)) for x in requests]  # bad input shows first
+    for work in works:
+        for note in work.request.notes:
+            print(f"{work.request.name}: " * bool(experiment) + note, flush=True)
+        if experiment:
+            grid.write_plan(work.request, work.plan)
+    scores, faults = list[float](), list[Exception]()
     try:
-        for i, summary in _run_all(configs, plan, folders, out, args.ray):
-            print(_in_words(summary, seeds[i], args.eval_env or config["env"]), flush=True)
-            scores += [summary["eval_mean"]] * bool(summary["eval_episodes"])
+        for request, i, found in _run_all(works):
+            if isinstance(found, Exception):
+                faults.append(
+                    found if request.is_lone else type(found)(f"{request.folders[i]}: {found}")
+                )
+                continue
+            print(_in_words(found, request, i), flush=True)
+            scores += [found["eval_mean"]] * bool(found["eval_episodes"])
     except KeyboardInterrupt:
-        again = f" --seeds {len(seeds)}" if args.seeds else ""
+        again = "" if experiment or one.is_lone else f" --seeds {len(one.seeds)}"
         print(f"Continue with: --out {quoted(out)}{again} --resume", file=sys.stderr)
         raise
-    if args.seeds and scores:
-        print(f"Interquartile mean of {len(scores)} seeds: {interquartile_mean(scores):.1f}")
-    if args.seeds:
-        _draw(folders, name, out / "curves.png")
+    if faults:
+        raise type(faults[0])("\n".join(map(str, faults)))
+    if experiment:
+        print(f"Compare them with: symgraph compare {quoted(out)}")
+    elif not one.is_lone:
+        if scores:
+            print(f"Interquartile mean of {len(scores)} seeds: {interquartile_mean(scores):.1f}")
+        _draw(one.folders, one.name, out / "curves.png")
     print(f"Saved in {out}")
 
 
-def _sets_both(config: dict[str, Any], steps: int) -> bool:
-    """Whether these steps are a config file's own, with a total_steps beside them."""
-    both = config.get("total_steps") and config.get("steps")
-    return bool(both) and count("steps", config["steps"]) == steps
+def _checked(request: Request, *, planned: bool) -> _Work:
+    plan, ray = request.plan, request.ray
+    if request.is_lone and ray is None:  # it builds its agent before it writes anything
+        return _Work(request)
+    if plan.cache:
+        runs.use_cache()
+    gpu = cluster.wants_gpu(request.config, ray)
+    try:
+        config = runs.with_env(request.config, plan) | ({"device": "cpu"} if gpu else {})
+        with contextlib.closing(from_config(config)) as agent:
+            evaluation = plan.evaluation(agent)
+    except ValueError as error:
+        raise ValueError(f"{request.name}: " * planned + str(error)) from error
+    together = ray is None and runs.suits_population(agent, request.seeds, plan, request.out)
+    return _Work(request, together, evaluation, grid.plan_of(request, agent) if planned else "")
 
 
-def _check_resumable(folder: Path, config: dict[str, Any]) -> None:
-    """Refuse a run that cannot go on as it was, before any file of any seed is changed."""
-    check_log(folder)
-    if (saved := checkpoint.find(folder)) is not None:
-        in_code = checkpoint.read_manifest(saved)["options_in_code"]
-        if lacking := [name for name in in_code if config.get(name) is None]:
-            raise ValueError(
-                f"The run in {folder} had {' and '.join(lacking)}, which config.json cannot hold. "
-                "Give that again, or go on in Python with agents.load and fit."
+def _run_all(works: list[_Work]) -> Iterator[tuple[Request, int, runs.Summary | Exception]]:
+    """Each run's Request, its index there, and its summary or its fault, as it ends."""
+    first, jobs = works[0].request, list[tuple[Request, int]]()
+    for request, together, evaluation, planned in works:
+        summaries = [x / "summary.json" for x in request.folders]
+        left = [i for i, x in enumerate(summaries) if not (planned and x.exists())]
+        if together and left:
+            yield from _run_together(request, evaluation)
+            continue
+        for i in sorted(set(range(len(summaries))) - set(left)):
+            yield request, i, json.loads(summaries[i].read_bytes())
+        jobs += [(request, i) for i in left]
+    if not jobs:
+        return
+    with contextlib.ExitStack() as stack:
+        run = stack.enter_context(
+            cluster.runner(first.ray, gpu=cluster.wants_gpu(first.config, first.ray))
+        )
+        for out in dict.fromkeys(request.out for request, _ in jobs):
+            stack.enter_context(dissolved(out))
+        calls = [(x.config | {"seed": x.seeds[i]}, x.plan, x.folders[i]) for x, i in jobs]
+        if first.ray is None:
+            yield from (
+                (*jobs[i], found) for i, found in run(_try, [(runs.run, *x) for x in calls])
+            )
+            return
+        for i, files in run(_try, [(runs.run_apart, *x[:2], runs.pack(x[2])) for x in calls]):
+            if not isinstance(files, Exception):
+                with locked(calls[i][2]):
+                    runs.unpack(files, calls[i][2])
+            yield (
+                *jobs[i],
+                files if isinstance(files, Exception) else json.loads(files["summary.json"]),
             )
 
 
-def _run_flags(args: argparse.Namespace) -> dict[str, Any]:
-    flags = {name: vars(args)[name] for name in RUN_KEYS} | {
-        "tensorboard": args.tensorboard or None
-    }
-    for name in _COUNTS:
-        if flags[name] is not None:
-            flags[name] = count(f"--{name.replace('_', '-')}", flags[name])
-    if isinstance(kwargs := flags["eval_env_kwargs"], str):
-        flags["eval_env_kwargs"] = parse_mapping(kwargs, "--eval-env-kwargs")
-    elif not isinstance(kwargs, dict | None):
-        raise ValueError(f"eval_env_kwargs must map names to values, not {kwargs!r}.")
-    look_here(args.eval_env)
-    return flags
+def _run_together(request: Request, evaluation: Any) -> Iterator[tuple[Request, int, Any]]:
+    config = runs.with_env(request.config, request.plan)
+    found = _try(
+        runs.run_together, config, list(request.seeds), request.plan, request.out, evaluation
+    )
+    for i, result in ({0: found} if isinstance(found, Exception) else found).items():
+        yield request, i, result
 
 
-def _run_all(
-    configs: list[dict[str, Any]], plan: runs.Plan, folders: list[Path], out: Path, ray: str | None
-) -> Iterator[tuple[int, runs.Summary]]:
-    """Each run's index and summary, as it ends."""
-    gpu = cluster.wants_gpu(configs[0], ray)
-    if folders != [out] or ray is not None:
-        if plan.cache:
-            runs.use_cache()
-        config, seeds = runs.with_env(configs[0], plan), [x["seed"] for x in configs]
-        here = config | {"device": "cpu"} if gpu else config
-        with contextlib.closing(from_config(here)) as agent:  # bad input shows first
-            evaluation = plan.evaluation(agent)
-        if ray is None and runs.suits_population(agent, seeds, plan, out):
-            summaries, diverged = runs.run_together(config, seeds, plan, out, evaluation)
-            yield from summaries.items()
-            if diverged:
-                raise DivergenceError(f"Training diverged in {'; '.join(diverged)}.")
-            return
-    jobs = list(zip(configs, itertools.repeat(plan), folders))
-    with cluster.runner(ray, gpu=gpu) as run, dissolved(out):
-        if ray is None:
-            yield from run(runs.run, jobs)
-            return
-        for i, files in run(runs.run_apart, [(*job[:2], runs.pack(job[2])) for job in jobs]):
-            with locked(folders[i]):
-                runs.unpack(files, folders[i])
-            yield i, json.loads(files["summary.json"])
+def _try(job: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return job(*arguments)
+    except _FAULTS as fault:
+        return fault
 
 
-def _in_words(summary: runs.Summary, seed: int, env: str) -> str:
+def _in_words(summary: runs.Summary, request: Request, i: int) -> str:
+    seed, env = request.seeds[i], request.plan.flags["eval_env"] or request.config["env"]
     text = f"{summary['algorithm']}, seed {seed}, after {summary['steps']:,} steps "
     text += f"({summary['loop']} loop, {summary['device']}): "
     if not summary["eval_episodes"]:
@@ -157,60 +164,3 @@ def _draw(folders: Sequence[Path], name: str, picture: Path) -> None:
         print(f"Saved the curves in {picture}")
     except (ImportError, ValueError) as error:
         warnings.warn(f"There is no figure. {error}", stacklevel=1)
-
-
-def _parser() -> Parser:
-    parser = Parser("train", __doc__)
-    add = parser.add_argument
-    add("--steps", metavar="N", help="env steps in all; default: the preset's, or 100k")
-    add("--out", metavar="DIR", type=path, help="the run's folder; default: a new one in runs/")
-    add("--resume", action="store_true", help="continue the run in --out, or start it")
-    add(
-        "--seeds",
-        metavar="N",
-        help="this many runs from --seed up, in DIR/seed-S, and DIR/curves.png",
-    )
-    add("--ray", metavar="ADDRESS", help="run on this Ray cluster; local starts one")
-    add("--checkpoint-every", metavar="N", help="env steps between checkpoints")
-    add("--log-every", metavar="N", help="env steps between rows of metrics.csv")
-    add("--tensorboard", action="store_true", help="also log to DIR/tensorboard")
-    add("--eval-episodes", metavar="N", help="of the last evaluation; default: 100")
-    add(
-        "--eval-every", metavar="N", help="env steps between evaluations; the best goes to DIR/best"
-    )
-    add("--eval-env", metavar="ENV", help="where to evaluate; default: the training env")
-    add(
-        "--eval-env-kwargs",
-        metavar="ARGS",
-        action=Merged,
-        help="its arguments; with no --eval-env, over the run's",
-    )
-    add("--stop-at", metavar="SCORE", type=float, help="stop when one of those reaches it")
-    add("--patience", metavar="N", help="stop after this many of those with no new best")
-    add("--quiet", action="store_true", help="show no progress")
-    add("--no-cache", action="store_true", help="keep no compiled programs in the cache folder")
-    return parser
-
-
-def _saved_config(args: argparse.Namespace) -> dict[str, Any]:
-    if not args.resume:
-        return {}
-    if args.out is None:
-        raise ValueError("--resume needs --out, to know which run to continue.")
-    members = list(args.out.glob("seed-*/config.json"))
-    if members and not args.seeds:
-        raise ValueError(f"{args.out} holds a run already. Pass --seeds as it was started with.")
-    found = list(map(read_config, members if args.seeds else args.out.glob("config.json")))
-    shared = {x for config in found for x in config} - {"seed", "total_steps", *RUN_KEYS}
-    if varied := [x for x in shared if any(c.get(x) != found[0].get(x) for c in found[1:])]:
-        raise ValueError(
-            f"The runs in {args.out} differ in {min(varied)}. Resume each by its own folder, or "
-            "all with agents.load and fit."
-        )
-    return min(found, key=lambda config: count("seed", config.get("seed", 0), least=0), default={})
-
-
-def _new_folder(name: str) -> Path:
-    name = re.sub(r"[^\w.-]", "_", name)
-    paths = (Path("runs", f"{name}-{i}" if i > 1 else name) for i in itertools.count(1))
-    return next(x for x in paths if not x.exists())

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from agents.experiments import runs
-from agents.experiments.flags import Parser, path, quoted
+from agents.experiments.agent_flags import Parser
+from agents.experiments.flags import path, quoted
+from agents.experiments.request import DEFAULT_STEPS
 from agents.experiments.tuning import tune
-from agents.experiments.verbs.train import DEFAULT_STEPS
 from agents.options.files import RUN_KEYS
 
 
@@ -32,6 +33,7 @@ def main(argv: Sequence[str]) -> None:
     config["total_steps"] = args.steps or config.get("total_steps") or DEFAULT_STEPS
     name = re.sub(r"[^\w.-]", "_", f"tune-{str(config['algorithm']).lower()}-{config['env']}")
     out = args.out or Path("runs", name)
+    print(*parser.notes, sep="\n", end="\n" * bool(parser.notes))
     if not args.no_cache:
         runs.use_cache()
     how = {"trials": args.trials, "seeds": args.seeds, "episodes": args.eval_episodes}

@@ -1,0 +1,173 @@
+"""Recorded data as CSV, with a row for each step. pandas reads it, a piece at a time."""
+
+import csv
+import itertools
+import os
+import re
+import warnings
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from agents.envs.formats.columns import Array, arrays_in, names_of
+from agents.envs.formats.logged import Wanted
+from agents.parts.fields import next_name
+from agents.parts.storage import check_room
+from symgraph.extras import require
+
+MAX_BYTES = 2**32
+_CELLS = 2**18  # of one piece
+_SAMPLE = 200  # the lines that show the decimal mark
+# 1,234 could have a mark between thousands, so it shows nothing.
+_DECIMAL_COMMA = re.compile(r"(?![-+]?[1-9]\d{0,2},\d{3}$)[-+]?\d*,\d+([eE][-+]?\d+)?")
+
+
+def read(path: str, wanted: Wanted) -> dict[str, np.ndarray]:
+    """The arrays in a CSV file."""
+    require("pandas", "csv")
+    try:
+        arrays = _arrays(path, wanted)
+    except (OSError, ValueError, csv.Error, Warning) as error:
+        cause = str(error).strip().rstrip(".").replace("Error tokenizing data. C error: ", "")
+        raise ValueError(f"The recorded data in {path} cannot be read: {cause}.") from None
+    _settle_ends(arrays)
+    if wanted.transitions and not any(name.startswith("next_obs") for name in arrays):
+        _add_next(arrays)
+    for name in arrays.keys() - wanted.leaves().keys():
+        arrays[name] = _typed(name, arrays[name])
+    return arrays
+
+
+def write(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
+    """Write arrays so that `read` gives them back."""
+    columns: dict[str, np.ndarray] = {}
+    for name, x in arrays.items():
+        columns |= zip(names_of(name, x.shape[1:]), x.reshape(len(x), -1).T, strict=True)
+    require("pandas", "csv").DataFrame(columns).to_csv(path, index=False)
+
+
+def _arrays(path: str, wanted: Wanted) -> dict[str, np.ndarray]:
+    if os.path.getsize(path) > MAX_BYTES:
+        raise ValueError(f"it is larger than the limit of {MAX_BYTES >> 30} GiB. Use an .npz")
+    with open(path, encoding="utf-8-sig", errors="replace") as file:
+        first = list(itertools.islice(file, _SAMPLE))
+        lines = len(first) + sum(1 for _ in file)
+    if "\0" in "".join(first[:1]):
+        raise ValueError("it is not UTF-8 text. Save it as CSV in UTF-8")
+    delimiter = max(",;\t", key="".join(first[:1]).count)
+    header, *sample = list(csv.reader(first, delimiter=delimiter, skipinitialspace=True)) or [[]]
+    header = [name.strip() for name in header]
+    found = arrays_in(header, wanted.leaves(), wanted.columns or {})
+    if not any(name.partition(".")[0] == "obs" for name in found):
+        raise ValueError(
+            f"its first line, {''.join(first[:1]).strip()[:60]!r}, must name the columns, as in "
+            "obs_0,obs_1,action,reward,terminated. For other names, pass columns="
+        )
+    used = sorted({i for x in found.values() for i in x.places})
+    check_room(8 * lines * len(used), "Its content, with its copy in replay,")
+    commas = any(_DECIMAL_COMMA.fullmatch(x[i].strip()) for x in sample for i in used if x[i:])
+    arrays = {name: np.empty((lines, len(x.places)), "float32") for name, x in found.items()}
+    rows, episode = 0, None
+    for piece in _pieces(path, header, delimiter, "," if commas else "."):
+        own = slice(rows, rows := rows + len(piece))
+        if "episode" in found:  # any text may name one, so only its changes are kept
+            names = piece[found["episode"].places[0]].to_numpy(object)
+            arrays["episode"][own, 0] = names != np.concatenate([[episode], names[:-1]])
+            episode = names[-1]
+        for name in found.keys() - {"episode"}:
+            _fill(arrays[name][own], found[name], piece, header, commas=commas)
+    return {name: arrays[name][:rows].reshape(rows, *x.shape) for name, x in found.items()}
+
+
+def _pieces(path: str, header: list[str], delimiter: str, decimal: str) -> Iterator[Any]:
+    """Tables of its rows that are not empty. A row's label is its line, less two."""
+    pandas = require("pandas", "csv")
+    with (
+        warnings.catch_warnings(action="error", category=pandas.errors.ParserWarning),
+        pandas.read_csv(
+            path,
+            sep=delimiter,
+            decimal=decimal,
+            names=range(len(header) + 1),  # the spare one shows a row that is too long
+            skiprows=1,
+            index_col=False,
+            skipinitialspace=True,
+            skip_blank_lines=False,
+            keep_default_na=False,
+            na_values=[""],
+            encoding_errors="replace",
+            low_memory=False,
+            chunksize=max(_CELLS // len(header), 16),
+        ) as pieces,
+    ):
+        for piece in pieces:
+            if (line := piece[len(header)].first_valid_index()) is not None:
+                raise ValueError(f"line {line + 2} has more cells than there are columns")
+            if len(piece := piece.dropna(how="all")):
+                yield piece
+
+
+def _fill(into: np.ndarray, array: Array, piece: Any, header: list[str], *, commas: bool) -> None:
+    for element, place in enumerate(array.places):
+        cells = numbers = piece[place]
+        if cells.dtype.kind not in "biuf":
+            text = cells.astype(str).str.strip().str.lower().replace({"true": "1", "false": "0"})
+            text = text.str.translate(str.maketrans(",.", ".,")) if commas else text
+            numbers = require("pandas", "csv").to_numeric(text, errors="coerce")
+        with np.errstate(over="ignore"):
+            into[:, element] = numbers
+        if (wrong := ~np.isfinite(into[:, element])).any():
+            line, cell = cells.index[wrong.argmax()] + 2, cells.fillna("").iloc[wrong.argmax()]
+            what = "empty" if cell == "" else f"{str(cell)!r}, which is no finite number"
+            marked = re.search(r"\d[.,' ]\d", str(cell)) and isinstance(cell, str)
+            advice = ". Save it with one decimal mark, and none between thousands" * bool(marked)
+            raise ValueError(f"{header[place]} in line {line} is {what}{advice}")
+
+
+def _settle_ends(arrays: dict[str, np.ndarray]) -> None:
+    """Turn the columns `done` and `episode` into `terminated` and `truncated`."""
+    done, starts = arrays.pop("done", None), arrays.pop("episode", None)
+    if done is not None and "terminated" not in arrays:
+        if "truncated" not in arrays:
+            warnings.warn(
+                "done is taken for a true end. If time limits end episodes too, add a column "
+                "truncated that marks those.",
+                stacklevel=2,
+            )
+        arrays["terminated"] = done * (arrays.get("truncated", 0) == 0)
+    for ended in (
+        x for x in (done, None if starts is None else np.roll(starts, -1)) if x is not None
+    ):
+        cut = (ended != 0) & (arrays.get("terminated", 0) == 0)
+        arrays["truncated"] = np.maximum(arrays.get("truncated", 0), cut, dtype="float32")
+
+
+def _add_next(arrays: dict[str, np.ndarray]) -> None:
+    """Take each `next_obs` from the row below.
+
+    The last row of an episode that was cut has none, and is dropped. After a true end none is read.
+    """
+    rows = len(next(iter(arrays.values())))
+    terminated, cut = (arrays.get(x, np.zeros(rows)) != 0 for x in ("terminated", "truncated"))
+    cut[-1:] = True
+    cut &= ~terminated
+    kept = np.flatnonzero(~cut)
+    for name in [x for x in arrays if x.partition(".")[0] == "obs"]:
+        arrays[next_name(name)] = arrays[name][kept + ~terminated[kept]]
+    for name in [x for x in arrays if not x.startswith("next_obs")]:
+        arrays[name] = arrays[name][kept]
+    arrays["truncated"] = (np.roll(cut, -1) & ~terminated)[kept]
+
+
+def _typed(name: str, x: np.ndarray) -> np.ndarray:
+    """With no space to go by, whole numbers are choices: a spreadsheet saves 1.0 as 1."""
+    field = name.partition(".")[0]
+    if field in ("terminated", "truncated"):
+        return x.astype(bool) if np.isin(x, (0, 1)).all() else x
+    if field == "action" or (field in ("obs", "next_obs") and x.ndim == 1):
+        if (x == np.rint(x)).all() and (abs(x) < 2**24).all():
+            return x.astype("int32")
+        return x[:, None] if x.ndim == 1 and name == field else x
+    return x

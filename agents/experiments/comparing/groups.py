@@ -1,0 +1,131 @@
+"""From agents, histories and folders to named groups of runs."""
+
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from agents.base.agent import Agent, session_of
+from agents.base.population import Population, shared_session
+from agents.base.team import Team
+from agents.options.files import RUN_KEYS, read_config
+from agents.options.literals import to_json
+from agents.run.history import History
+from agents.store.group import names_in
+from agents.store.group import read as read_group
+from agents.store.run_folder import planned_in, read_metrics
+from agents.store.tasks import Task, task_of, tasks_in
+
+# Runs that differ in these alone are repeats of one another.
+_ASIDE = dict.fromkeys({"seed", *RUN_KEYS} - {"eval_env", "eval_env_kwargs", "stop_at", "patience"})
+
+
+class Run(NamedTuple):
+    history: History
+    score: float | None
+    config: dict[str, Any]
+    scored_on: Task | None = None
+    played: bool = False  # whether `compare` has evaluated it
+
+
+def in_words(tasks: Iterable[Task | None]) -> str:
+    """How these tasks differ; nothing if all that are known are the same."""
+    known = [task for task in tasks if task is not None]
+    if all(task == known[0] for task in known):
+        return ""
+    if len(names := sorted({task.name for task in known})) > 1:
+        return " and ".join(names)
+    setups = sorted({json.dumps(task.arguments, sort_keys=True) for task in known})
+    return f"{names[0]} with {' and '.join(setups)}"
+
+
+def last_returns(history: History, name: str) -> float:
+    returns = history["episode_return"]
+    if not (known := np.isfinite(returns)).any():
+        raise ValueError(f"A run of {name} has finished no episode yet, as far as its log says.")
+    steps = history["step"][known]
+    return float(returns[known][steps >= 0.9 * steps[-1]].mean())
+
+
+def runs_of(group: Any, episodes: int) -> list[Run]:
+    if isinstance(group, Population):
+        pairs = zip(group.histories, group.evaluate(episodes), strict=True)
+        task = task_of(shared_session(group).source)
+        return [Run(history, score.mean, {}, task, played=True) for history, score in pairs]
+    if isinstance(group, Agent):
+        task = task_of(session_of(group).source)
+        return [Run(group.history, group.evaluate(episodes).mean, {}, task, played=True)]
+    if isinstance(group, Team):
+        raise ValueError("A Team's actors are no seeds. Compare their histories.")
+    if isinstance(group, History):
+        return [Run(group, None, {})]
+    if not isinstance(group, str | os.PathLike):
+        return [run for item in group for run in runs_of(item, episodes)]
+    if names_in(Path(group)) and read_group(group)[0]["kind"] == "Team":
+        raise ValueError(f"{group} holds a Team, whose actors are no seeds. Name actors' folders.")
+    if cells := planned_in(Path(group)):
+        return runs_of(cells, episodes)
+    own = Path(group, "metrics.csv")
+    if not (logs := [own] if own.is_file() else sorted(Path(group).glob("*/metrics.csv"))):
+        raise ValueError(f"There is no run in {group}: it has no metrics.csv.")
+    return [_read(log.parent) for log in logs]
+
+
+def _read(folder: Path) -> Run:
+    history, summary = History(), folder / "summary.json"
+    history.rows, config = read_metrics(folder / "metrics.csv"), read_config(folder / "config.json")
+    try:
+        score = json.loads(summary.read_bytes())["eval_mean"] if summary.exists() else None
+        history.task, scored_on = tasks_in(folder, config)
+        return Run(history, None if score is None else float(score), config, scored_on)
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise ValueError(f"The run in {folder} cannot be read: {error!r}") from None
+
+
+def by_config(folders: Any) -> dict[str, list[Run]]:
+    """Groups of runs that differ in their seeds alone, named after their first folders."""
+    groups: dict[Any, tuple[str, list[Run]]] = {}
+    given = list(dict.fromkeys(map(_as_folder, folders)))
+    for folder in given:
+        for cell in (cells := planned_in(folder)):  # of an experiment, each algorithm is a group
+            name = cell.parent.name if given == [folder] else str(cell.parent)
+            groups.setdefault(cell.parent, (name, []))[1].extend(runs_of(cell, 0))
+        if cells:
+            continue
+        single, runs = (folder / "metrics.csv").is_file(), runs_of(folder, 0)
+        keys = [json.dumps(to_json(run.config | _ASIDE), sort_keys=True) for run in runs]
+        first = runs[0].config
+        varied = [x for x in first if any(run.config.get(x) != first[x] for run in runs)]
+        varied = [x for x in varied if x not in _ASIDE]
+        for key, run in zip(keys, runs, strict=True):
+            own = ", ".join(f"{x}={run.config.get(x)}" for x in varied)
+            own = str(run.config.get("algorithm")) if "algorithm" in varied or not own else own
+            name = str(folder) if len(set(keys)) == 1 else f"{folder} ({own})"
+            groups.setdefault((key, single or folder), (name, []))[1].append(run)
+    named: dict[str, list[Run]] = {}
+    for name, runs in groups.values():
+        named[f"{name} #{len(named) + 1}" if name in named else name] = runs
+    return named
+
+
+def by_algorithm(groups: dict[str, list[Run]]) -> dict[str, list[Run]]:
+    """Join groups that are each of one env, if no algorithm has two of them on the same env."""
+    joined: dict[str, list[Run]] = {}
+    cells = [
+        {(str(x.config.get("algorithm")), x.config.get("env")) for x in runs}
+        for runs in groups.values()
+    ]
+    if any(len(x) > 1 for x in cells) or len(set().union(*cells)) < len(cells):
+        return groups
+    for ((algorithm, _),), runs in zip(cells, groups.values(), strict=True):
+        joined.setdefault(algorithm, []).extend(runs)
+    return joined if len({env for ((_, env),) in cells}) > 1 else groups
+
+
+def _as_folder(item: Any) -> Path:
+    if not isinstance(item, str | os.PathLike):
+        raise ValueError("Only folders can go unnamed. Pass a dict, such as {'ppo': [agent, ...]}.")
+    return Path(item)

@@ -1,0 +1,218 @@
+"""What `symgraph train` is asked for one algorithm on one env, read and checked."""
+
+import argparse
+import contextlib
+import itertools
+import re
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from agents.experiments import runs
+from agents.experiments.agent_flags import Parser
+from agents.experiments.flags import Merged, path
+from agents.experiments.trust import look_here
+from agents.fit.trackers import is_folder
+from agents.options.files import RUN_KEYS, parse_mapping, read_config
+from agents.options.option import boolean, count
+from agents.store import checkpoint
+from agents.store.run_folder import check_log, holds_run, planned_in
+
+ABOUT = "Train agents, save them, and score them on the real env."
+DEFAULT_STEPS = 100_000
+_COUNTS = (
+    "log_every",
+    "checkpoint_every",
+    "eval_every",
+    "eval_episodes",
+    "patience",
+    "video_every",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """Runs that differ in their seeds alone.
+
+    Attributes:
+        folders: Each seed's. Without `--seeds` that is `out` itself.
+        notes: What to tell the user before they start.
+    """
+
+    config: dict[str, Any]
+    plan: runs.Plan
+    ray: str | None
+    out: Path
+    seeds: range
+    folders: list[Path]
+    notes: list[str]
+
+    @property
+    def name(self) -> str:
+        """Its algorithm and its env."""
+        return _name(self.config)
+
+    @property
+    def is_lone(self) -> bool:
+        """Whether it is one run with no `--seeds`."""
+        return self.folders == [self.out]
+
+
+def read_request(argv: Sequence[str], beside: Sequence[Any] = ()) -> Request:
+    """Nothing is written. Options that only the algorithms `beside` it have are left out."""
+    args, config = (parser := make_parser()).read(argv, _saved_config, beside)
+    steps = count("--steps", args.steps or config.get("total_steps") or DEFAULT_STEPS)
+    if args.total_steps is None and not _sets_both(parser.in_file, steps):
+        config["total_steps"] = steps  # schedules stretch to it
+    plan = runs.Plan(
+        steps=steps,
+        resume=args.resume,
+        cache=not args.no_cache,
+        progress=not args.quiet,
+        flags=_run_flags(args),
+    )
+    first = count("--seed", config.get("seed", 0), least=0)
+    ending = f"{args.seeds}seeds" if args.seeds else f"seed{first}"
+    out = args.out or new_folder(f"{_name(config)}-{ending}")
+    seeds = range(first, first + count("--seeds", args.seeds or 1))
+    if len(seeds) > 10_000:
+        raise ValueError("--seeds is limited to 10,000.")
+    folders = [out / f"seed-{seed}" for seed in seeds] if args.seeds else [out]
+    if planned_in(out):
+        raise FileExistsError(f"{out} holds an experiment already. Choose another --out.")
+    others = holds_run(out) if args.seeds else any(out.glob("seed-*"))
+    if others or (not args.resume and (any(map(holds_run, folders)) or any(out.glob("seed-*")))):
+        advice = "Pass --seeds as it was started with" if others else "Pass --resume to continue it"
+        raise FileExistsError(f"{out} holds a run already. {advice}, or choose another --out.")
+    for folder in folders if args.resume else ():
+        _check_resumable(folder, config)
+    if args.ray and args.checkpoint_every:
+        warnings.warn("On Ray, a run's checkpoint comes back only when it ends.", stacklevel=1)
+    plan.trackers(out)  # a missing extra shows first
+    return Request(
+        config=config,
+        plan=plan,
+        ray=args.ray,
+        out=out,
+        seeds=seeds,
+        folders=folders,
+        notes=parser.notes,
+    )
+
+
+def _name(config: dict[str, Any]) -> str:
+    return f"{str(config['algorithm']).lower()}-{config['env']}"
+
+
+def _sets_both(config: dict[str, Any], steps: int) -> bool:
+    """Whether these steps are a config file's own, with a total_steps beside them."""
+    both = config.get("total_steps") and config.get("steps")
+    return bool(both) and count("steps", config["steps"]) == steps
+
+
+def _check_resumable(folder: Path, config: dict[str, Any]) -> None:
+    """Refuse a run that cannot go on as it was, before any file of any seed is changed."""
+    check_log(folder)
+    if (saved := checkpoint.find(folder)) is not None:
+        in_code = checkpoint.read_manifest(saved)["options_in_code"]
+        if lacking := [name for name in in_code if config.get(name) is None]:
+            raise ValueError(
+                f"The run in {folder} had {' and '.join(lacking)}, which config.json cannot hold. "
+                "Give that again, or go on in Python with agents.load and fit."
+            )
+
+
+def _run_flags(args: argparse.Namespace) -> dict[str, Any]:
+    flags = {name: vars(args)[name] for name in RUN_KEYS} | {
+        "tensorboard": args.tensorboard or None
+    }
+    for name in _COUNTS:
+        if flags[name] is not None:
+            flags[name] = count(f"--{name.replace('_', '-')}", flags[name])
+    if isinstance(kwargs := flags["eval_env_kwargs"], str):
+        flags["eval_env_kwargs"] = parse_mapping(kwargs, "--eval-env-kwargs")
+    elif not isinstance(kwargs, dict | None):
+        raise ValueError(f"eval_env_kwargs must map names to values, not {kwargs!r}.")
+    for name in ("mlflow", "wandb"):
+        with contextlib.suppress(ValueError):  # any other text is a place or a project
+            flags[name] = boolean(flags[name]) or None
+    if isinstance(flags["mlflow"], str) and is_folder(flags["mlflow"]):
+        flags["mlflow"] = str(path(flags["mlflow"]).absolute())  # a job may run in another folder
+    if flags["video_every"] and not (flags["mlflow"] or flags["wandb"]):
+        raise ValueError(
+            "--video-every needs --mlflow or --wandb. For a file, use symgraph record."
+        )
+    look_here(args.eval_env)
+    return flags
+
+
+def make_parser() -> Parser:
+    """The verb's own flags."""
+    parser = Parser(
+        "train", f"{ABOUT} Several algorithms and envs, with commas between, make an experiment."
+    )
+    add = parser.add_argument
+    add("--steps", metavar="N", help="env steps in all; default: the preset's, or 100k")
+    add("--out", metavar="DIR", type=path, help="the run's folder; default: a new one in runs/")
+    add("--resume", action="store_true", help="continue the run in --out, or start it")
+    add(
+        "--seeds",
+        metavar="N",
+        help="this many runs from --seed up, in DIR/seed-S, and DIR/curves.png",
+    )
+    add("--ray", metavar="ADDRESS", help="run on this Ray cluster; local starts one")
+    add("--checkpoint-every", metavar="N", help="env steps between checkpoints")
+    add("--log-every", metavar="N", help="env steps between rows of metrics.csv")
+    add("--tensorboard", action="store_true", help="also log to DIR/tensorboard")
+    optional: dict[str, Any] = {"nargs": "?", "const": True}
+    add("--mlflow", metavar="URI", help="also log to MLflow: a server, or a folder", **optional)
+    add("--wandb", metavar="PROJECT", help="also log to Weights & Biases", **optional)
+    add("--video-every", metavar="N", help="env steps between films for those two")
+    add("--eval-episodes", metavar="N", help="of the last evaluation; default: 100")
+    add(
+        "--eval-every", metavar="N", help="env steps between evaluations; the best goes to DIR/best"
+    )
+    add("--eval-env", metavar="ENV", help="where to evaluate; default: the training env")
+    add(
+        "--eval-env-kwargs",
+        metavar="ARGS",
+        action=Merged,
+        help="its arguments; with no --eval-env, over the run's",
+    )
+    add("--stop-at", metavar="SCORE", type=float, help="stop when one of those reaches it")
+    add("--patience", metavar="N", help="stop after this many of those with no new best")
+    add("--quiet", action="store_true", help="show no progress")
+    add("--no-cache", action="store_true", help="keep no compiled programs in the cache folder")
+    return parser
+
+
+def _saved_config(args: argparse.Namespace) -> dict[str, Any]:
+    if not args.resume:
+        return {}
+    if args.out is None:
+        raise ValueError("--resume needs --out, to know which run to continue.")
+    members = list(args.out.glob("seed-*/config.json"))
+    if members and not args.seeds:
+        raise ValueError(f"{args.out} holds a run already. Pass --seeds as it was started with.")
+    found = list(map(read_config, members if args.seeds else args.out.glob("config.json")))
+    shared = {x for config in found for x in config} - {"seed", "total_steps", *RUN_KEYS}
+    if varied := [x for x in shared if any(c.get(x) != found[0].get(x) for c in found[1:])]:
+        raise ValueError(
+            f"The runs in {args.out} differ in {min(varied)}. Resume each by its own folder, or "
+            "all with agents.load and fit."
+        )
+    return min(found, key=lambda config: count("seed", config.get("seed", 0), least=0), default={})
+
+
+def folder_name(name: str) -> str:
+    """A name with only letters that any file system takes."""
+    return re.sub(r"[^\w.-]|^\.", "_", name)
+
+
+def new_folder(name: str) -> Path:
+    """One in `runs/` that is not there yet."""
+    name = folder_name(name)
+    paths = (Path("runs", f"{name}-{i}" if i > 1 else name) for i in itertools.count(1))
+    return next(x for x in paths if not x.exists())

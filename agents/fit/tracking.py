@@ -1,0 +1,148 @@
+"""Writers that talk to a service, which may be slow or down while training goes on."""
+
+import queue
+import tempfile
+import threading
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from agents.options.option import count
+
+PATIENCE_SECONDS = 30  # how long `close` waits for a service that takes nothing
+
+
+class Tracked(NamedTuple):
+    """One member's run.
+
+    Attributes:
+        id: Its checkpoints keep this, so a run that goes on finds its entry in the service.
+        group: What its seeds have in common.
+        options: Its config, as JSON values.
+    """
+
+    id: str
+    name: str
+    group: str
+    options: Mapping[str, Any]
+
+
+class Tracker:
+    """A Writer with an entry in a service for each member. A subclass writes the private verbs.
+
+    They are called in order on a thread of their own. If one fails, there is one warning, and the
+    rest of that `fit` is not sent.
+    """
+
+    def __init__(self, video_every: int | None) -> None:
+        self.video_every = None if video_every is None else count("video_every", video_every)
+        self._runs: Sequence[Tracked] = ()
+        self._line: _Line | None = None
+        self._warned = False
+
+    def follow(self, runs: Sequence[Tracked]) -> None:
+        """Take the runs that rows are of. `fit` calls this first."""
+        self.close()
+        self._runs = runs
+
+    def write(self, row: dict[str, float]) -> None:
+        metrics = {name: float(x) for name, x in row.items() if name not in ("step", "member")}
+        self._send(int(row.get("member", 0)), self._log, int(row["step"]), metrics)
+
+    def write_video(self, member: int, step: int, gif: bytes) -> None:
+        """Take a film, before the row of its step."""
+
+        def send(entry: Any) -> None:
+            with tempfile.TemporaryDirectory() as folder:
+                (path := Path(folder, f"step-{step}.gif")).write_bytes(gif)
+                self._attach(entry, step, path)
+
+        self._send(member, send)
+
+    def write_score(self, member: int, step: int, score: Mapping[str, float]) -> None:
+        """Take the evaluation that ends a run."""
+        self._send(member, self._conclude, step, {f"final/{k}": x for k, x in score.items()})
+
+    def close(self) -> None:
+        if (line := self._line) is not None:
+            self._line = None
+            line.close(self._end)
+            self._warn(line)
+
+    def _begin(self, run: Tracked) -> Any:
+        """The run's entry: the one that it has, or a new one."""
+        raise NotImplementedError
+
+    def _log(self, entry: Any, step: int, metrics: dict[str, float]) -> None:
+        raise NotImplementedError
+
+    def _attach(self, entry: Any, step: int, gif: Path) -> None:
+        raise NotImplementedError
+
+    def _conclude(self, entry: Any, step: int, score: dict[str, float]) -> None:
+        self._log(entry, step, score)
+
+    def _end(self, entry: Any) -> None:
+        raise NotImplementedError
+
+    def _send(self, member: int, verb: Callable[..., None], *arguments: Any) -> None:
+        if not self._runs:
+            raise ValueError(f"Pass {type(self).__name__} itself among the writers of fit.")
+        line, run = self._line or _Line(), self._runs[member]
+        self._line = line
+
+        def task() -> None:
+            if member not in line.entries:
+                line.entries[member] = self._begin(run)
+            verb(line.entries[member], *arguments)
+
+        line.put(task)
+        self._warn(line)
+
+    def _warn(self, line: "_Line") -> None:
+        if line.fault is not None and not self._warned:
+            self._warned = True
+            warnings.warn(
+                f"{type(self).__name__} failed, and training goes on without it: {line.fault}",
+                stacklevel=2,
+            )
+
+
+class _Line:
+    """Tasks that one thread does in order, until the first `fault`."""
+
+    def __init__(self) -> None:
+        self.entries: dict[int, Any] = {}
+        self.fault: str | None = None
+        self._tasks: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._done, self._end = 0, lambda entry: None
+        self._thread = threading.Thread(target=self._work, daemon=True)
+        self._thread.start()
+
+    def put(self, task: Callable[[], None]) -> None:
+        self._tasks.put(task)
+
+    def close(self, end: Callable[[Any], None]) -> None:
+        """Wait while it gets on, until it has called `end` with each entry."""
+        self._end, done = end, -1
+        self._tasks.put(None)
+        while self._thread.is_alive() and done < self._done:
+            done = self._done
+            self._thread.join(PATIENCE_SECONDS)
+        if self._thread.is_alive():
+            self.fault = self.fault or f"it has not answered for {PATIENCE_SECONDS} seconds."
+
+    def _work(self) -> None:
+        for task in iter(self._tasks.get, None):
+            if self.fault is None:
+                self._try(task)
+        for entry in self.entries.values():
+            self._try(self._end, entry)
+
+    def _try(self, call: Callable[..., None], *arguments: Any) -> None:
+        try:
+            call(*arguments)
+        except Exception as error:
+            self.fault = self.fault or repr(error)
+        self._done += 1
