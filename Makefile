@@ -11,8 +11,9 @@ test: check
 	.venv/bin/python $(PYTEST) -m "not slow"
 
 # gymnax holds Gymnasium at 1.3, so the two targets also test both of its versions.
-test-all: check .venv-all/installed
-	.venv-all/bin/python $(PYTEST)
+test-all: check .venv-all/installed .venv-apart/installed
+	.venv-all/bin/python $(PYTEST) -m "not apart"
+	.venv-apart/bin/python $(PYTEST) tests/apart
 
 check: .venv/installed
 	.venv/bin/ruff check .
@@ -26,10 +27,11 @@ docs: .venv-all/installed
 	NO_MKDOCS_2_WARNING=1 .venv-all/bin/mkdocs build
 
 clean:
-	rm -rf .venv .venv-all .venv-demo build dist
+	rm -rf .venv .venv-all .venv-apart .venv-demo build dist
 
 .venv/installed: EXTRAS = [test]
-.venv-all/installed: EXTRAS = [test,docs,ray,gymnax,flax,equinox]
+.venv-all/installed: EXTRAS = [test-all]
+.venv-apart/installed: EXTRAS = [test-apart]
 %/installed: setup.cfg
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "symgraph needs Python 3.11 or later. Name one: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $*

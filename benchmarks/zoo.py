@@ -8,12 +8,14 @@ import collections
 import contextlib
 import importlib.util
 import io
+import math
 import os
 import sys
 import tempfile
 import warnings
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import gymnasium as gym
 import numpy as np
@@ -28,7 +30,7 @@ from agents.options.catalogue import find_algorithm
 from agents.options.files import read_content
 
 # The env that stands in for each entry which names none.
-STAND_INS = {"atari": "BreakoutNoFrameskip-v4", "default": "Pendulum-v1"}
+STAND_INS = {"atari": "BreakoutNoFrameskip-v4", "default": "Pusher-v5"}
 # The attributes that have one name in both libraries, where an algorithm has them in both.
 SAME = """n_envs gamma n_steps batch_size n_epochs gae_lambda ent_coef vf_coef max_grad_norm tau
     normalize_advantage use_sde sde_sample_freq use_sde_at_warmup target_kl buffer_size
@@ -77,8 +79,17 @@ def their_settings(manager: Any, model: Any) -> dict[str, Any]:
     return found
 
 
-def layer_sizes(shapes: Any) -> list[tuple[int, ...]]:
-    return sorted(tuple(sorted(x)) for x in shapes if len(x) > 1)
+def layer_sizes(shapes: Any) -> list[list[int]]:
+    """Each weight's axes, whatever their order. Normalisers keep axes of 1 here, and none there."""
+    return sorted(sorted(n for n in shape if n > 1) for shape in shapes if math.prod(shape) > 1)
+
+
+def small_buffers() -> Any:
+    """Theirs would take 53 GiB for a million stacks of frames. The setting stays as it is."""
+    from stable_baselines3.common.buffers import ReplayBuffer
+
+    make = ReplayBuffer.__init__
+    return mock.patch.object(ReplayBuffer, "__init__", lambda x, _, *a, **k: make(x, 100, *a, **k))
 
 
 def differences(file: str, env: str, path: Path, entry: dict[str, Any], options: Any) -> list[str]:
@@ -89,7 +100,8 @@ def differences(file: str, env: str, path: Path, entry: dict[str, Any], options:
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
         arguments = type("Arguments", (), {})()
         manager = ExperimentManager(arguments, file, env, folder, eval_freq=-1, config=str(path))
-        model = manager.setup_experiment()[0]
+        with small_buffers():
+            model = manager.setup_experiment()[0]
         agent = find_algorithm(file.removesuffix("_lstm"))(env, **options)
         ours, found = vars(agent.config), []
         for name, value in their_settings(manager, model).items():
@@ -99,7 +111,9 @@ def differences(file: str, env: str, path: Path, entry: dict[str, Any], options:
             numeric = isinstance(value, float | list) and own is not None
             if not (np.allclose(own, value, 1e-6, 0) if numeric else own == value):
                 found.append(f"{name} is {own}, and theirs {value}")
-        trained = {id(x): x for k, x in model.policy.named_parameters() if "target" not in k}
+        # PyTorch's LSTM has its bias as a sum of two.
+        named = model.policy.named_parameters()
+        trained = {id(x): x for k, x in named if "target" not in k and "bias_hh" not in k}
         theirs = layer_sizes(x.shape for x in trained.values())
         sizes = layer_sizes(v.shape for v in agent.graph.state.values() if v.trainable)
         if sizes != theirs:
@@ -150,7 +164,7 @@ def main() -> None:
         for name, entry in read_content(path).items():
             algorithm = find_algorithm(entry.get("model_class", file.removesuffix("_lstm")))
             env = (
-                "CartPole-v1" if name == "default" and "dqn" in file else STAND_INS.get(name, name)
+                "CartPole-v0" if name == "default" and "dqn" in file else STAND_INS.get(name, name)
             )
             here = file != "her" and installed(env)  # the zoo itself no longer runs her.yml
             counts[0] += 1

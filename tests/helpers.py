@@ -1,11 +1,14 @@
 """Small settings, and ways to look inside an agent."""
 
+import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 from gymnasium import spaces
 
 import agents
@@ -140,3 +143,26 @@ def python(code, *args, **options):
 def code_blocks(page):
     """The language and the text of each fenced block of a Markdown file."""
     return re.findall(r"(?ms)^```(\w*)\n(.*?)^```", Path(page).read_text("utf-8"))
+
+
+QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "WANDB_MODE": "offline",
+}
+LOOPBACK = """
+import fcntl, socket, struct, sys
+assert [name for _, name in socket.if_nameindex()] == ["lo"]
+fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sH14x", b"lo", 0x41))  # brings it up
+"""
+
+
+def isolated(program, folder, given=None):
+    """Run a program where there is loopback alone, for packages that would report home."""
+    command = ["unshare", "--map-root-user", "--net", sys.executable, "-c"]
+    if not shutil.which("unshare") or subprocess.run([*command, LOOPBACK]).returncode:
+        pytest.skip("no network namespace can be made")
+    environment = os.environ | QUIET | (given or {})
+    subprocess.run(
+        [*command, LOOPBACK + program], cwd=folder, env=environment, check=True, timeout=900
+    )

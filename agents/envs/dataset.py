@@ -88,6 +88,9 @@ class Dataset:
         self.action_space: spaces.Space[Any] = (
             _infer(arrays, "action") if action_space is None else action_space
         )
+        guessed = action_space is None and isinstance(self.action_space, spaces.Discrete)
+        if guessed and MASK_FIELD in arrays:  # it has the actions that were never taken too
+            self.action_space = spaces.Discrete(arrays[MASK_FIELD][0].size)
         seen, mask = Layout(self.observation_space), 0
         if MASK_FIELD in arrays and MASK_FIELD not in seen.names("obs"):
             mask = Layout(self.action_space).mask_width

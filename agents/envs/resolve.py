@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import inspect
 import numbers
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, runtime_checkable
@@ -133,10 +132,9 @@ def _from_id(env_id: str, asked: _Asked) -> Source:
     if isinstance(named := ids.find(env_id), EnvSpec):
         return _from_spec(named, "".join(env_id.rpartition(":")[:2]), asked)
     try:
-        inspect.signature(named).bind(**kwargs)
+        found = _described(functools.partial(named, **kwargs), asked)
     except TypeError as error:
-        raise ValueError(f"{env_id} cannot be called with {dict(kwargs)}: {error}.") from None
-    found = _described(functools.partial(named, **kwargs), asked)
+        raise ValueError(f"{env_id} cannot be called with {dict(kwargs)}: {error}.") from error
     return dataclasses.replace(found, name=env_id, id=env_id, kwargs=kwargs)
 
 

@@ -107,3 +107,27 @@ def test_ppo_learns_a_users_jax_env():
 def test_a_faulty_jax_env_is_named(step, message):
     with pytest.raises(ValueError, match=f"JaxEnv.*{message}"):
         fit(small("A2C", line(step=step)), 8)
+
+
+def test_costly_resets_restart_just_the_envs_that_ended():
+    """Each episode counts down from a draw. With 40 envs a pass resets 3, and more end at once."""
+
+    def reset(key):
+        left = jax.random.randint(key, (), 1, 4)
+        return left, left
+
+    def step(key, left, action):
+        return left - 1, left - 1, 0.0, left == 1
+
+    spaces = {"observation_space": gym.spaces.Discrete(4), "action_space": gym.spaces.Discrete(2)}
+    env = agents.JaxEnv(reset=reset, step=step, costly_reset=True, **spaces)
+    agent = small("DQN", env, n_envs=40, learning_starts=9999, buffer_size=2000)
+    fit(agent, 1600)
+    obs, after, ended = (
+        stored(agent)[x].reshape(-1, 40) for x in ("obs", "next_obs", "terminated")
+    )
+    assert (after == obs - 1).all() and (ended == (after == 0)).all() and ended.sum(1).max() > 6
+    assert (obs[1:] == after[:-1])[~ended[:-1]].all()
+    assert np.allclose(
+        np.bincount(obs[1:][ended[:-1]]) / ended[:-1].sum(), [0, 1 / 3, 1 / 3, 1 / 3], atol=0.06
+    )

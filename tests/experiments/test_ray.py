@@ -3,25 +3,17 @@
 import importlib.util
 import json
 import os
-import shutil
-import subprocess
-import sys
 
 import pytest
 
 import agents
-from helpers import ROOT, same, state
+from helpers import ROOT, isolated, same, state
 
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="no ray extra"),
 ]
 
-LOOPBACK = """
-import fcntl, socket, struct, sys
-assert [name for _, name in socket.if_nameindex()] == ["lo"]
-fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sH14x", b"lo", 0x41))  # brings it up
-"""
 FRAGILE = """
 import os, signal, sys, agents
 
@@ -41,6 +33,9 @@ common += " --eval-episodes 2 --no-cache"
 for place, flags in (("here", ""), ("there", "--ray local")):
     assert not main(f"train {common} --seeds 2 --out {place} {flags}".split())
     assert not main(f"tune {common} --trials 2 --seeds 1 --out {place}-study {flags}".split())
+    grid = "a2c,reinforce CartPole-v1,Acrobot-v1 --no-preset --steps 40 --net-arch 8 --n-steps 8"
+    grid += " --eval-episodes 1 --no-cache --wrapper TimeLimit max_episode_steps=8"
+    assert not main(f"train {grid} --out {place}-grid {flags}".split())
 """
 CONNECTED = """
 import ray
@@ -53,16 +48,6 @@ for gpu, expected in ((True, 1), (False, 0)):
         assert list(run(lambda: len(ray.get_gpu_ids()), [()])) == [(0, expected)]
 assert not main(line.split()) and ray.is_initialized()
 """
-
-
-def isolated(program, folder, given=None):
-    command = ["unshare", "--map-root-user", "--net", sys.executable, "-c"]
-    if not shutil.which("unshare") or subprocess.run([*command, LOOPBACK]).returncode:
-        pytest.skip("no network namespace can be made")
-    environment = os.environ | {"RAY_USAGE_STATS_ENABLED": "0"} | (given or {})
-    subprocess.run(
-        [*command, LOOPBACK + program], cwd=folder, env=environment, check=True, timeout=900
-    )
 
 
 def test_an_open_connection_is_used_and_left_open_and_a_job_gets_its_gpu(tmp_path):
@@ -80,6 +65,13 @@ def test_results_equal_those_of_a_local_run_and_a_killed_job_is_retried(tmp_path
             agents.load(tmp_path / x / seed, algorithm="fragile:Fragile") for x in ("here", "there")
         ]
         assert same(*map(state, pair))
+    for pair in ("a2c/Acrobot-v1", "reinforce/CartPole-v1"):
+        assert same(
+            *(
+                state(agents.load(tmp_path / f"{x}-grid" / pair / "seed-0"))
+                for x in ("here", "there")
+            )
+        )
     here, there = (
         json.loads((tmp_path / f"{x}-study/best.json").read_text()) for x in ("here", "there")
     )

@@ -22,19 +22,30 @@ def run_folder(path, score, **config):
 @pytest.mark.parametrize(
     ("score", "config", "message"),
     [
-        (2, {"env": "Acrobot-v1"}, "Acrobot-v1 and CartPole-v1"),
-        (2, {"eval_env": "CartPole-v0"}, "CartPole-v0 and CartPole-v1"),
         (2, {"env_kwargs": {"sutton_barto_reward": True}}, "sutton_barto_reward"),
         (2, {"eval_env_kwargs": {"max_episode_steps": 9}}, "max_episode_steps"),
         (2, {"max_episode_steps": 9}, "max_episode_steps"),
-        # With no last evaluation, the scores are those of training.
-        (None, {"env": "CartPole-v0", "eval_env": "CartPole-v1"}, "CartPole-v0 and CartPole-v1"),
     ],
 )
 def test_a_group_of_folders_that_mixes_tasks_is_refused(score, config, message, tmp_path):
     pair = [run_folder(tmp_path / "a", 1), run_folder(tmp_path / "b", score, **config)]
     with pytest.raises(ValueError, match=f"the group mixed has runs on .*{message}"):
         agents.compare({"mixed": pair})
+
+
+@pytest.mark.parametrize(
+    ("score", "config"),
+    [
+        (2, {"env": "CartPole-v0"}),
+        (2, {"eval_env": "CartPole-v0"}),
+        # With no last evaluation, the scores are those of training.
+        (None, {"env": "CartPole-v0", "eval_env": "CartPole-v1"}),
+    ],
+)
+def test_a_group_on_two_envs_is_compared_by_env(score, config, tmp_path):
+    pair = [run_folder(tmp_path / "a", 1), run_folder(tmp_path / "b", score, **config)]
+    found = {env: x.iqm("mixed").value for env, x in agents.compare({"mixed": pair}).tasks.items()}
+    assert found == {"CartPole-v1": 1, "CartPole-v0": score or 7}
 
 
 @pytest.mark.filterwarnings("error")
@@ -55,11 +66,11 @@ def test_one_task_under_another_description_is_pooled(config, tmp_path):
 def test_agents_populations_and_histories_know_their_task(tmp_path):
     pole, short = small("A2C"), population("A2C", [0], max_episode_steps=3)
     swing = small("A2C", gym.make("Acrobot-v1", max_episode_steps=3))
-    fit(pole, 0, run_dir=tmp_path / "pole")
-    fit(swing, 0, run_dir=tmp_path / "swing")
+    fit(pole, 80, run_dir=tmp_path / "pole")
+    fit(swing, 8, run_dir=tmp_path / "swing")
     for group in ([pole, swing], [pole.history, swing.history], list(tmp_path.iterdir())):
-        with pytest.raises(ValueError, match="Acrobot-v1 and CartPole-v1"):
-            agents.compare({"mixed": group}, episodes=1)
+        found = agents.compare({"mixed": group}, episodes=1)
+        assert found.tasks["Acrobot-v1"].scores["mixed"] == [-3] and len(found.tasks) == 2
     with pytest.raises(ValueError, match="cannot be compared: Acrobot-v1, CartPole-v1"):
         agents.compare({"a": short, "b": swing}, episodes=1)
     with pytest.warns(UserWarning, match='with {"max_episode_steps": 3} and {}'):

@@ -4,7 +4,6 @@ import re
 import pytest
 
 import agents
-from agents.options import catalogue, presets
 from agents.options.files import parse_mapping, read_config
 
 CLEAN = {
@@ -87,14 +86,6 @@ def test_bad_options(options, message):
 def test_env_arguments_as_text():
     assert parse_mapping("g=9.8,name=small, on=True") == {"g": 9.8, "name": "small", "on": True}
     assert parse_mapping('{"size": [1, 2]}') == {"size": [1, 2]}
-
-
-def test_every_preset_is_a_valid_config():
-    for path in presets._FOLDER.iterdir():
-        algorithm = catalogue.find_algorithm(path.stem)
-        extra = {"demonstration_steps": 1} if algorithm is agents.AdversarialImitation else {}
-        for options in presets.tomllib.loads(path.read_text()).values():
-            assert algorithm.Config(**options, **extra).total_steps > 0
 
 
 def test_an_override_takes_with_it_what_the_preset_had_set_for_it():

@@ -59,7 +59,7 @@ def arrays_in(
             if match := re.fullmatch(rf"(?:{pattern})([\d._ \[].*|)", column, re.IGNORECASE):
                 rests[field][i] = match[1]
                 break
-    for field in rests.keys() - given.keys():
+    for field in (x for x in rests if x not in given):
         found = _of_field(field, rests[field], header, leaves) | found
     for name in found.keys() & leaves.keys():
         if len(found[name].places) != leaves[name].size:

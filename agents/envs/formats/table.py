@@ -76,7 +76,7 @@ def _arrays(path: str, wanted: Wanted) -> dict[str, np.ndarray]:
             names = piece[found["episode"].places[0]].to_numpy(object)
             arrays["episode"][own, 0] = names != np.concatenate([[episode], names[:-1]])
             episode = names[-1]
-        for name in found.keys() - {"episode"}:
+        for name in sorted(found.keys() - {"episode"}, key=lambda x: found[x].places):
             _fill(arrays[name][own], found[name], piece, header, commas=commas)
     return {name: arrays[name][:rows].reshape(rows, *x.shape) for name, x in found.items()}
 
@@ -119,8 +119,8 @@ def _fill(into: np.ndarray, array: Array, piece: Any, header: list[str], *, comm
         with np.errstate(over="ignore"):
             into[:, element] = numbers
         if (wrong := ~np.isfinite(into[:, element])).any():
-            line, cell = cells.index[wrong.argmax()] + 2, cells.fillna("").iloc[wrong.argmax()]
-            what = "empty" if cell == "" else f"{str(cell)!r}, which is no finite number"
+            line, cell = cells.index[at := wrong.argmax()] + 2, cells.iloc[at]
+            what = "empty" if cells.isna().iloc[at] else f"{str(cell)!r}, which is no finite number"
             marked = re.search(r"\d[.,' ]\d", str(cell)) and isinstance(cell, str)
             advice = ". Save it with one decimal mark, and none between thousands" * bool(marked)
             raise ValueError(f"{header[place]} in line {line} is {what}{advice}")

@@ -61,11 +61,8 @@ class Archive(NamedTuple):
 
     @property
     def was_normalized(self) -> bool:
-        """Whether it was trained in a VecNormalize."""
-        return self.data.get("_last_original_obs") is not None and (
-            self.algorithm in ("A2C", "PPO", "TRPO")
-            or self.data["_last_original_obs"] != self.data.get("_last_obs")
-        )
+        """Whether it shows a VecNormalize. An off-policy model keeps those observations anyway."""
+        return "buffer_size" not in self.data and self.data.get("_last_original_obs") is not None
 
     def settings(self) -> tuple[dict[str, Any], list[Gap]]:
         """Its constructor's arguments, and those that only a pickle holds."""

@@ -4,6 +4,7 @@ import os
 import warnings
 import zipfile
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -53,7 +54,7 @@ def from_sb3(
         found = Translation(algorithm, settings, source.observation_space, source.action_space)
         for gap in (x for x in found.gaps if x.structural):
             raise ValueError(str(gap))
-        own = found.options | _normalizers(saved, vec_normalize)
+        own = found.options | _normalizers(saved, path, vec_normalize)
         own |= {"n_envs": source.fixed_count} if source.fixed_count else {}
         flat = len(saved.data["observation_space"].get("_shape") or ()) == 2
     except (OSError, ValueError, zipfile.BadZipFile) as error:
@@ -107,9 +108,10 @@ def _check_actions(saved: Mapping[str, Any], space: Any) -> None:
             )
 
 
-def _normalizers(saved: archive.Archive, given: Any) -> dict[str, bool]:
+def _normalizers(saved: archive.Archive, path: Any, given: Any) -> dict[str, bool]:
     if given is None:
-        if saved.was_normalized:
+        # The zoo keeps its file in a folder beside the model.
+        if saved.was_normalized or any(Path(path).parent.glob("*/vecnormalize.pkl")):
             warnings.warn(
                 "This policy was trained in a VecNormalize, whose statistics are not in its file. "
                 "If that scaled observations, it acts wrongly until you pass vec_normalize=.",
