@@ -40,6 +40,7 @@ nav:
       - pure.md
       - ops.md
       - envs.md
+      - wrappers.md
       - teams.md
       - imitation.md
       - runs.md

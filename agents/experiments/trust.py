@@ -1,4 +1,8 @@
-"""What a command may import and call: what the user has typed, and not what a file names."""
+"""What a command may import and call: what the user has typed, and not what a file names.
+
+The exception is the module in a config's `algorithm` or `env`, which is imported because released
+configs rely on it.
+"""
 
 import importlib
 import os
@@ -44,7 +48,11 @@ def admit(
 
 def check_env(env: object, flag: str) -> None:
     """Refuse a function that only a file has named."""
-    if isinstance(env, str) and ids.calls_unasked(env):
+    if not isinstance(env, str) or not ids.calls_unasked(env):
+        return
+    # `module:Name` may also be an id with no version, which that module registers.
+    admit(modules=[env.strip().rpartition(":")[0]])
+    if ids.calls_unasked(env):
         raise ValueError(
             f"The config's env is the function {env}, and a file's choice of function is not "
             f"called. If you trust it, type it as {flag}."

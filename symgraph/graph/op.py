@@ -290,8 +290,10 @@ def _misfit(name: str, inputs: Sequence[Tensor], error: Exception) -> GraphError
         reason = "a shape or a Python branch depends on a tensor's value. Use T.where or T.cond."
     elif "(None" in reason:
         reason += " (None is the open batch size; T.shape(x)[0] reads it.)"
-    given = " and ".join(x._describe() for x in inputs) or "these arguments"
-    made = " ".join(x._where() for x in inputs)
+    shown = inputs if len(inputs) <= 8 else inputs[:4]  # an env's state has hundreds
+    more = [f"{len(inputs) - len(shown)} more"] * (len(inputs) > len(shown))
+    given = " and ".join([*(x._describe() for x in shown), *more]) or "these arguments"
+    made = " ".join(x._where() for x in shown)
     return ShapeError(
         f"{name} cannot take {given} ({os.path.basename(caller())}): {reason}\n  {made}"
     )

@@ -1,5 +1,7 @@
 """Each adapter in the compiled loop's own stepping, beside the package's loop on the same keys."""
 
+from unittest import mock
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -55,7 +57,8 @@ def check_physics(env, theirs, pushes):
                 (found.next_obs, found.reward, found.info), (state.obs, state.reward, state.metrics)
             )
             cut = bool(state.info["truncation"])
-            assert (found.terminated, found.truncated) == (state.done and not cut, cut)
+            assert found.terminated == (state.done and not cut)
+            assert found.truncated == (state.info["steps"] >= theirs.episode_length)
         ends.append((int(found.length), cut))
         # Their own auto-reset would start every episode where the first did.
         assert ours.running.length == 0 and not np.allclose(ours.running.obs[0], first)
@@ -65,11 +68,11 @@ def check_physics(env, theirs, pushes):
 def test_brax():
     from brax import envs
 
-    how = {"episode_length": 8, "action_repeat": 2, "backend": "positional"}
+    how = {"episode_length": 12, "action_repeat": 2, "backend": "positional"}
     env = from_brax(envs.create("inverted_pendulum", batch_size=3, **how))
     theirs = envs.create("inverted_pendulum", auto_reset=False, **how)
     idle, pushed = check_physics(env, theirs, [0.0, 1.0])
-    assert idle == (4, True) and pushed[0] < 4 and not pushed[1]
+    assert idle == (6, True) and pushed[0] < 6 and not pushed[1]
     # The model's range is ±3, to which the env itself scales.
     assert env.action_space == spaces.Box(-1, 1, (1,))
 
@@ -81,8 +84,9 @@ def test_playground():
     raw = registry.load("CartpoleSwingup", config_overrides={"impl": "jax", "episode_length": 3})
     assert check_physics(from_playground(raw), EpisodeWrapper(raw, 3, 1), [0.5]) == [(3, True)]
     assert from_playground(wrapper.wrap_for_brax_training(raw, 10, 2)).max_episode_steps == 5
+    warp = mock.Mock(**{"unwrapped.mjx_model.impl.value": "warp"})  # a real one needs CUDA
     with pytest.raises(ValueError, match="runs on Warp"):
-        from_playground(registry.load("CartpoleSwingup"))
+        from_playground(warp)
 
 
 @pytest.mark.parametrize(

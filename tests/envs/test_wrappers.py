@@ -201,3 +201,10 @@ def test_a_checkpoint_cannot_call_what_happens_to_be_imported(tmp_path):
 def test_a_missing_package_gives_its_install_command(env, module, extra, cli, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
     assert f'pip install ".[{extra}]"' in cli(f"train dqn {env}", 2) and not Path("runs").exists()
+
+
+def test_a_config_still_names_a_module_that_registers_an_id_with_no_version(cli, own):
+    Path("my_own.py").write_text(OWN + "gym.register('Unversioned', make)")
+    Path("c.toml").write_text('algorithm = "a2c"\nenv = "my_own:Unversioned"')
+    assert "A2C on Unversioned" in cli("graph --config c.toml")
+    del gym.registry["Unversioned"]
