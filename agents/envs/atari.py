@@ -43,15 +43,13 @@ class Atari(gym.Wrapper[Any, Any, Any, Any]):
         require("cv2", "atari")
         if not is_game(env) or not has_raw_frames(env):
             raise ValueError("it takes an ale-py game with discrete actions and whole frames")
-        game, own = env.unwrapped, env.get_wrapper_attr("_frameskip")
+        game = env.unwrapped
+        own = _taken_over(game, "_frameskip", 1)
         if frame_skip is None:
             frame_skip = own if isinstance(own, int) and own > 1 else 4
-        game.set_wrapper_attr("_frameskip", 1)
         inner = [x for x in layers(env) if isinstance(x, gym.wrappers.TimeLimit)]
         env = gym.wrappers.AtariPreprocessing(env, noop_max, frame_skip, screen_size)
-        limits = [x._max_episode_steps for x in inner]
-        for x in inner:
-            x._max_episode_steps = sys.maxsize
+        limits = [_taken_over(x, "_max_episode_steps", sys.maxsize) for x in inner]
         if frames := game.get_wrapper_attr("ale").getInt("max_num_frames_per_episode"):
             limits.append(math.ceil(frames / frame_skip))
         env = gym.wrappers.TimeLimit(env, min(limits)) if limits else env
@@ -80,6 +78,16 @@ class Atari(gym.Wrapper[Any, Any, Any, Any]):
                 obs, info = self.env.reset(options=options)
         self._lives, self._goes_on = info["lives"], False
         return obs, info
+
+
+def _taken_over(holder: Any, name: str, idle: int) -> Any:
+    """Set an attribute to a value that does nothing, and return the first that it had.
+
+    That is kept, because one instance may be wrapped again after a look at its spaces.
+    """
+    first = vars(holder).setdefault(f"{name}_at_first", vars(holder)[name])
+    vars(holder)[name] = idle
+    return first
 
 
 def is_game(env: Any) -> bool:

@@ -1,6 +1,5 @@
 """What a text that names an env stands for: a Gymnasium id, a function, or a JAX package's env."""
 
-import contextlib
 import importlib
 import re
 import sys
@@ -80,12 +79,14 @@ def calls_unasked(env_id: str) -> bool:
 def safely(env_id: str) -> str | None:
     """An id from a file, in a form that runs no code of the file's choice; or else None."""
     module, _, name = env_id.strip().rpartition(":")
-    with contextlib.suppress(ImportError):
+    try:
         if package := package_of(env_id):
             adapters.library(package)
             return env_id
         if registered(name) is None:
             _import_package(name)
+    except ImportError:
+        return None
     if registered(name) is not None:
         return env_id if module in sys.modules else name
     known = module in sys.modules and name in vars(sys.modules[module])

@@ -3,6 +3,7 @@
 import queue
 import tempfile
 import threading
+import uuid
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -37,14 +38,14 @@ class Tracker:
 
     def __init__(self, video_every: int | None) -> None:
         self.video_every = None if video_every is None else count("video_every", video_every)
-        self._runs: Sequence[Tracked] = ()
+        self._runs: dict[int, Tracked] = {}
         self._line: _Line | None = None
         self._warned = False
 
     def follow(self, runs: Sequence[Tracked]) -> None:
         """Take the runs that rows are of. `fit` calls this first."""
         self.close()
-        self._runs = runs
+        self._runs = dict(enumerate(runs))
 
     def write(self, row: dict[str, float]) -> None:
         metrics = {name: float(x) for name, x in row.items() if name not in ("step", "member")}
@@ -87,9 +88,9 @@ class Tracker:
         raise NotImplementedError
 
     def _send(self, member: int, verb: Callable[..., None], *arguments: Any) -> None:
-        if not self._runs:
-            raise ValueError(f"Pass {type(self).__name__} itself among the writers of fit.")
-        line, run = self._line or _Line(), self._runs[member]
+        # Rows may also come from a user's own loop, which tells of no runs.
+        unknown = Tracked(uuid.uuid4().hex, f"member {member}", "symgraph", {})
+        line, run = self._line or _Line(), self._runs.setdefault(member, unknown)
         self._line = line
 
         def task() -> None:

@@ -17,7 +17,7 @@ class Kept(tracking.Tracker):
 
     def _begin(self, run):
         self.runs[run.id] = run
-        return run.options["seed"]
+        return run.options.get("seed")
 
     def _log(self, seed, step, metrics):
         if self.fault and step > 8:
@@ -58,6 +58,14 @@ def test_an_env_that_draws_nothing_costs_only_the_videos():
     with pytest.warns(UserWarning, match="goes on with no videos") as caught:
         fit(small("A2C", clock().compiled()), 16, log_every=8, writers=[kept])
     assert len(caught) == 1 and len(kept.rows) == 2
+
+
+def test_rows_from_a_users_own_loop_go_to_one_run():
+    kept = Kept()
+    for step in (1, 2):
+        kept.write({"step": step, "loss": 0.5})
+        kept.close()
+    assert len(kept.runs) == 1 and kept.rows == [(None, 1), (None, 2)]
 
 
 def test_videos_need_a_tracker(cli):

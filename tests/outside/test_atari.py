@@ -111,3 +111,14 @@ def test_one_command_trains_and_all_else_rebuilds_the_env(line, cli):
     if name == "ppo":
         assert "after 16 steps" in cli("train --out run --resume --steps 16 --workers 1")
         assert "Saved 0.0" in cli("record run -o game.gif") and cli("evaluate run --episodes 1")
+
+
+@pytest.mark.filterwarnings("ignore:The copy of AtariEnv")
+def test_an_instance_keeps_its_skip_and_its_limit_through_a_preset_and_a_copy():
+    game = gym.make(GAME, frameskip=2, max_episode_steps=9)
+    wrappers = ["Atari fire_reset=false screen_size=16"]
+    agent = small("A2C", game, preset=True, wrappers=wrappers, n_envs=1)
+    assert agent.evaluate(1).lengths == 9 and agent.config.frame_stack == 4
+    env = Atari(game, noop_max=0, fire_reset=False)
+    env.reset(seed=0)
+    assert env.step(0)[4]["episode_frame_number"] == 2

@@ -149,9 +149,9 @@ def _range(task: str, given: Any) -> tuple[float, float]:
 
 
 def _bars(ax: Any, found: Mapping[str, Interval], title: str, *, colours: bool) -> None:
+    ax.use_sticky_edges = False
     for i, (value, low, high) in enumerate(found.values()):
         ax.barh(i, high - low, 0.6, low, color=f"C{i}" if colours else "grey", alpha=0.7)
         ax.vlines(value, i - 0.3, i + 0.3, color="black")
     ax.set_yticks(range(len(found)), list(found), parse_math=False)
-    ax.use_sticky_edges = False
     ax.set(title=title, ylim=(max(len(found), 1) - 0.3, -0.7))
