@@ -27,6 +27,30 @@ FAULTS = {
         'g["terminated"]',
         "reinforce_returns_stop and host",
     ),
+    "wrappers go on from the outside in": (
+        "envs/wrapping.py",
+        "    for wrapper in wrappers:",
+        "    for wrapper in wrappers[::-1]:",
+        "wrappers_go_on_in_order",
+    ),
+    "costly resets stop after one pass": (
+        "envs/jax_env.py",
+        "put(waiting, False)",
+        "waiting & False",
+        "costly_resets_restart",
+    ),
+    "a CSV's next observation is from the next episode": (
+        "envs/formats/table.py",
+        "kept = np.flatnonzero(~cut)",
+        "kept = np.flatnonzero(~cut | (np.arange(rows) < rows - 1))",
+        "next_observations_come_from",
+    ),
+    "a performance profile counts ties": (
+        "experiments/comparing/statistics.py",
+        "(_pooled(x) > t)",
+        "(_pooled(x) >= t)",
+        "across_tasks_worked_out",
+    ),
     "advantages carry the critic's gradient": (
         "base/actor_critic.py",
         'g["returns"] - g["baseline"]',

@@ -14,6 +14,7 @@ from agents.experiments import runs
 from agents.experiments.agent_flags import Parser
 from agents.experiments.flags import Merged, path
 from agents.experiments.trust import look_here
+from agents.fit.arguments import check_needs
 from agents.fit.trackers import is_folder
 from agents.options.files import RUN_KEYS, parse_mapping, read_config
 from agents.options.option import boolean, count
@@ -144,6 +145,7 @@ def _run_flags(args: argparse.Namespace) -> dict[str, Any]:
         raise ValueError(
             "--video-every needs --mlflow or --wandb. For a file, use symgraph record."
         )
+    check_needs({name: flags[name] for name in ("stop_at", "patience", "eval_every")})
     look_here(args.eval_env)
     return flags
 

@@ -42,6 +42,7 @@ class Plan:
 
     Attributes:
         flags: Each of the config's `RUN_KEYS`; None for one that was not given.
+        notes: What `run` prints once its agent is built.
     """
 
     steps: int
@@ -49,6 +50,7 @@ class Plan:
     cache: bool
     progress: bool
     flags: dict[str, Any]
+    notes: Sequence[str] = ()
 
     @property
     def episodes(self) -> int:
@@ -123,6 +125,8 @@ def run(config: dict[str, Any], plan: Plan, out: Path) -> Summary:
             if (seed := checkpoint.read_manifest(out / "checkpoint")["seed"]) != agent.seed:
                 raise ValueError(f"The run in {out} has the seed {seed}, not {agent.seed}.")
             agent.restore(out)
+        for note in plan.notes:
+            print(note, flush=True)
         record = session_of(agent).members[0].record
         if stops(record, plan.flags["stop_at"], plan.flags["patience"], score=record.best):
             plan = dataclasses.replace(plan, steps=0)

@@ -21,6 +21,13 @@ _NEEDS = {
 }
 
 
+def check_needs(values: Mapping[str, Any]) -> None:
+    """Refuse an argument that has no effect without another, if both are among these."""
+    for name, other in _NEEDS.items():
+        if values.get(name) is not None and other in values and values[other] is None:
+            raise ValueError(f"{name} needs {other}.")
+
+
 @dataclass(kw_only=True)
 class Arguments:
     """See `Agent.fit`."""
@@ -47,9 +54,7 @@ class Arguments:
 
     def __post_init__(self) -> None:
         values = vars(self)
-        for name, other in _NEEDS.items():
-            if values[name] is not None and values[other] is None:
-                raise ValueError(f"{name} needs {other}.")
+        check_needs(values)
         least = dict.fromkeys(["log_every", "checkpoint_every", "eval_every", "eval_episodes"], 1)
         for name, low in (least | {"patience": 1, "steps": 0, "episodes": 0}).items():
             if values[name] is not None:

@@ -86,7 +86,7 @@ def test_an_env_gets_its_familys_preset(capsys):
 def test_the_command_line_says_which_preset_and_a_resumed_run_takes_none(cli):
     line = "train a2c test_presets:Legs --steps 1 --n-envs 1 --n-steps 2 --eval-episodes 1 --out"
     assert re.search(r"preset for MuJoCo \(from .*; not scored here\)", cli(f"{line} one"))
-    assert "preset" not in cli(f"{line} two --no-preset") + cli(f"{line} two --resume")
+    assert "Starting from" not in cli(f"{line} two --no-preset") + cli(f"{line} two --resume")
     assert "preset for CartPole-v1 (scored here)" in cli(
         f"{line} three".replace("test_presets:Legs", "CartPole-v1")
     )

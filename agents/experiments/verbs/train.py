@@ -1,6 +1,7 @@
 """Train agents, save them, and score them on the real env."""
 
 import contextlib
+import dataclasses
 import json
 import sys
 import warnings
@@ -76,7 +77,8 @@ def main(argv: Sequence[str]) -> None:
 def _checked(request: Request, *, planned: bool) -> _Work:
     plan, ray = request.plan, request.ray
     if request.is_lone and ray is None:  # it builds its agent before it writes anything
-        return _Work(request)
+        told = dataclasses.replace(plan, notes=request.notes)  # and bad input gets one message
+        return _Work(dataclasses.replace(request, plan=told, notes=[]))
     if plan.cache:
         runs.use_cache()
     gpu = cluster.wants_gpu(request.config, ray)

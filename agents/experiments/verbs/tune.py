@@ -33,12 +33,11 @@ def main(argv: Sequence[str]) -> None:
     config["total_steps"] = args.steps or config.get("total_steps") or DEFAULT_STEPS
     name = re.sub(r"[^\w.-]", "_", f"tune-{str(config['algorithm']).lower()}-{config['env']}")
     out = args.out or Path("runs", name)
-    print(*parser.notes, sep="\n", end="\n" * bool(parser.notes))
     if not args.no_cache:
         runs.use_cache()
     how = {"trials": args.trials, "seeds": args.seeds, "episodes": args.eval_episodes}
     found = tune(config, out, keep=parser.given & config.keys(), ray=args.ray, progress=True, **how)
     each = ", ".join(f"{score:.1f}" for score in found.scores)
-    print(f"The best trial scored {found.trial_score:.1f}.")
+    print(*parser.notes, f"The best trial scored {found.trial_score:.1f}.", sep="\n")
     print(f"On fresh seeds it scores {statistics.mean(found.scores):.1f} ({each}).")
     print(f"Train it with: symgraph train --config {quoted(out / 'best.json')}")
