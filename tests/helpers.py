@@ -166,3 +166,10 @@ def isolated(program, folder, given=None):
     subprocess.run(
         [*command, LOOPBACK + program], cwd=folder, env=environment, check=True, timeout=900
     )
+
+
+def some_slow(cases, *, every):
+    """Parameters of which `make test` runs one in `every`, and `make test-all` all."""
+    return [
+        pytest.param(x, marks=[pytest.mark.slow] * bool(i % every)) for i, x in enumerate(cases)
+    ]

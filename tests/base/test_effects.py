@@ -99,6 +99,7 @@ def test_dads_gives_the_value_of_a_held_skill():
         agent.q_values(obs, action, state={"skill": [[0.5, -1]]})
 
 
+@pytest.mark.slow
 def test_nothing_runs_on_a_default_device_that_was_not_chosen(tmp_path):
     code = """
 import copy, logging, sys, jax, numpy as np, agents

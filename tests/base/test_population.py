@@ -38,6 +38,7 @@ def test_a_member_trains_as_a_lone_agent_with_its_seed_and_options(name, loop):
     ("name", "options"),
     [("DQN", {"env": screen((2, 48, 48))}), ("A2C", {"net_arch": (512,), "loop": "compiled"})],
 )
+@pytest.mark.slow
 def test_wide_members_run_apart_and_as_lone_agents_do(name, options):
     many, lone = population(name, n_envs=2, **options), small(name, seed=5, n_envs=2, **options)
     assert fit(many, 24)[1]["episodes"] == fit(lone, 24)["episodes"]
@@ -91,6 +92,7 @@ def test_bad_populations(options, message):
         population("A2C", **options)
 
 
+@pytest.mark.slow
 def test_members_spread_over_several_devices():
     code = """
 import agents, numpy as np

@@ -54,6 +54,7 @@ def test_a_workers_error_reaches_the_caller():
 
 
 @pytest.mark.parametrize("hang", ["0", "sum(range(10**15))"])  # the second never frees the GIL
+@pytest.mark.slow
 def test_no_worker_outlives_a_killed_run(hang):
     code = f"""
 import agents, gymnasium as gym, os, sys

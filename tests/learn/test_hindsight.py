@@ -123,6 +123,7 @@ def test_new_goals_are_normalised_and_stacked_as_real_ones_are():
 
 
 @pytest.mark.parametrize("loop", LOOPS)
+@pytest.mark.slow
 def test_a_population_with_hindsight_trains_as_its_lone_members(loop):
     options = {"hindsight": "future", "prioritized": True, "n_steps": 2, "learning_rate": 0}
     many = watching_rewards(population("DQN", (1, 2), Walk().env(loop), **options))
@@ -149,6 +150,7 @@ def test_compute_reward_gets_the_named_keys_of_info(loop):
         assert all(np.isfinite(x).all() for x in state(agent).values())
 
 
+@pytest.mark.slow
 def test_episodes_are_found_again_after_a_load_at_another_size(tmp_path):
     agent = small("DQN", env := Walk().compiled(), hindsight="future", n_envs=2, buffer_size=50)
     fit(agent, 88)

@@ -150,6 +150,7 @@ def test_a_network_from_another_graph_is_saved_and_reset(tmp_path):
     assert (agent.read("features", batch) == first).all() and (first != trained).all()
 
 
+@pytest.mark.slow
 def test_edits_and_imitation_keep_no_old_copy():
     def held():
         gc.collect()
@@ -168,6 +169,7 @@ def test_edits_and_imitation_keep_no_old_copy():
     assert max(sizes) - sizes[0] < 10**6
 
 
+@pytest.mark.slow
 def test_a_checkpoint_from_64_bit_mode_loads_without_it(tmp_path):
     code = """
 import agents, sys

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from pettingzoo.classic import rps_v2
 
 import agents
-from helpers import ROOT, SMALL, fit, small, state
+from helpers import ROOT, SMALL, fit, small, some_slow, state
 from worlds import LOOPS, chain, screen
 
 FOLDER = ROOT / "tests/fixtures/pinned"
@@ -76,7 +76,7 @@ CASES |= {f"Population-{loop}": lambda loop=loop: population(loop) for loop in L
 CASES |= {"Team": team, "recorded": recorded}
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", some_slow(CASES, every=3))
 def test_a_seeded_run_has_the_pinned_paths_draws_and_weights(case):
     with np.load(FOLDER / f"{case}.npz") as file:
         pinned = dict(file)

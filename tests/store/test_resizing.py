@@ -71,6 +71,7 @@ def priorities(agent, rows):
 
 
 @pytest.mark.parametrize("width", [1, 256])  # from 1 KiB on, each observation is stored once
+@pytest.mark.slow
 def test_rows_their_priorities_and_their_windows_survive_any_size(width, tmp_path):
     agent, env, log = trained(0, width, n_envs=2, n_steps=3, prioritized=True, buffer_size=208)
     saved = {}

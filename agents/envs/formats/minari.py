@@ -3,7 +3,7 @@
 import os
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
@@ -49,7 +49,7 @@ def read(source: Any, wanted: Wanted) -> Logged:
     check_room(2 * needed, f"Minari's {source.id}, with its copy in replay,")
     arrays: dict[str, np.ndarray] = {}
     start = 0
-    for episode in source.iterate_episodes():
+    for episode in _episodes(source):
         if not (length := len(episode.rewards)):
             continue
         own = _steps(episode, seen, acted)
@@ -127,6 +127,12 @@ def _open(name: str) -> Any:
         return minari.MinariDataset(data)
     except (ValueError, KeyError, AssertionError, OSError) as error:
         raise ValueError(f"{name} cannot be read: {error}") from error
+
+
+def _episodes(source: Any) -> Iterator[Any]:
+    """A few at a time, because an HDF5 file holds memory for each one until it is closed."""
+    for start in range(0, len(source.episode_indices), 64):
+        yield from source.iterate_episodes(source.episode_indices[start : start + 64])
 
 
 def _numeric(space: Any) -> Any:
