@@ -104,15 +104,12 @@ class Parser(Verb):
         self.warn_of_idle(argv, args)
         flags = {x: vars(args)[x] for x in ("seed", *names, *foreign) if vars(args)[x] is not None}
         self._admit(args, words, argv)
-        from_zoo = zoo.is_zoo_file(content)
-        if from_zoo and not earlier:
-            check_env(config["env"], "ENV")
-            entry, options = zoo.config_from(file, content, algorithm, str(config["env"]))
-            self.notes.append(f"Starting from the entry {entry} of {file}.")
-            config = over_preset(algorithm.Config, options, config | flags)
-        config |= {
-            name: x for name, x in flags.items() if name != "wrappers" or not from_zoo or earlier
-        }
+        if from_zoo := zoo.is_zoo_file(content):
+            check_env(env := str(config["env"]), "ENV")
+            entry, options = zoo.config_from(file, content, algorithm, env, flags.get("env_kwargs"))
+            self.notes.append(f"The options are from the entry {entry} of {file}.")
+            flags = over_preset(algorithm.Config, options, flags)
+        config |= flags
         if left_out := [name for name in foreign if config.pop(name, None) is not None]:
             self.notes.append(f"It has no {', '.join(left_out)}, which is for the others.")
         eval_env = vars(args).get("eval_env")
@@ -120,8 +117,9 @@ class Parser(Verb):
         self.given = set(config)
         if args.no_preset:
             config.pop("preset", None)
-        # A run that goes on has all its options. An earlier release's lacks only newer ones.
-        if args.no_preset or earlier or from_zoo or config.get("preset") is not None:
+        if earlier:  # it has all its options; an earlier release's lacks only newer ones
+            return args, over_preset(algorithm.Config, _preprocessing(earlier), config)
+        if args.no_preset or from_zoo or config.get("preset") is not None:
             return args, config
         if (preset := _preset(algorithm, config, eval_env)) is None:
             return args, config
@@ -192,6 +190,12 @@ def _preset(algorithm: Any, config: dict[str, Any], eval_env: str | None) -> Pre
         return preset_for(algorithm, str(config["env"]), config)
     look_here(eval_env)
     return find_preset(algorithm, id_of(eval_env)) if algorithm.presets_for_logs else None
+
+
+def _preprocessing(saved: dict[str, Any]) -> dict[str, Any]:
+    """What a preset had put inside the wrappers that a resumed run's command names again."""
+    first = saved["wrappers"][:1] if isinstance(saved.get("wrappers"), list) else []
+    return {"wrappers": first} if first == [{"name": "Atari", "arguments": {}}] else {}
 
 
 def _file_for(given: Path, words: Sequence[str]) -> Path:

@@ -52,9 +52,8 @@ def read_experiment(argv: Sequence[str]) -> Experiment | None:
         plans = (["--config", str(x / PLAN), *_without_out(flags), "--out", str(x)] for x in cells)
         beside = [find_algorithm(read_content(x / PLAN)["algorithm"]) for x in cells]
         return Experiment(out, [read_request(x, beside) for x in plans])
-    if (
-        len(names) == len(places) == 1 and not any(isinstance(x, list) for x in listed)
-    ) or None in (*names, *places):
+    several = len(names) * len(places) != 1 or any(isinstance(x, list) for x in listed)
+    if not several or None in (*names, *places):  # reading one pair then names what is lacking
         return None
     out = out or new_folder("experiment")
     if holds_run(out) or any(out.glob("seed-*")):

@@ -61,6 +61,10 @@ def test_the_entry_of_the_env_is_trained_with_and_flags_go_over_it(cli):
         cnn="none",
         wrappers=["TimeLimit max_episode_steps=3"],
     )
+    again = f"{line} --wrapper ClipAction --out more --resume"
+    assert (
+        cli(again) and cli(f"{again} --steps 30") and len(agents.load("more").config.wrappers) == 2
+    )
     assert "the entry default" in cli("train a2c CartPole-v1 --config . --eval-episodes 1 --out b")
     assert agents.load("b").config.n_envs == 1  # and so not our preset's 8
 

@@ -122,3 +122,11 @@ def test_an_instance_keeps_its_skip_and_its_limit_through_a_preset_and_a_copy():
     env = Atari(game, noop_max=0, fire_reset=False)
     env.reset(seed=0)
     assert env.step(0)[4]["episode_frame_number"] == 2
+
+
+@pytest.mark.filterwarnings("ignore:share_cnn has no effect")
+def test_the_same_command_resumes_with_the_presets_wrapper_inside_its_own(cli):
+    line = f"train a2c {GAME} --wrapper TimeLimit max_episode_steps=4 --cnn none --n-envs 1"
+    for steps in (5, 10):
+        cli(f"{line} --steps {steps} --eval-episodes 1 --out run --resume")
+    assert [x.name for x in agents.load("run").config.wrappers] == ["Atari", "TimeLimit"]

@@ -28,17 +28,26 @@ def is_zoo_file(content: Mapping[str, Any]) -> bool:
 
 
 def config_from(
-    file: Path, content: Mapping[str, Any], algorithm: Any, env: str
+    file: Path, content: Mapping[str, Any], algorithm: Any, env: str, kwargs: Any
 ) -> tuple[str, dict[str, Any]]:
-    """The name of the entry that the zoo would take for `env`, and its options."""
+    """The name of the entry that the zoo would take for `env`, and its options.
+
+    Any `kwargs` take the place of its `env_kwargs`.
+    """
     entries = {str(key).lower(): key for key in content}
     name = entries.get(str(id_of(env)).lower())
-    if name is None and (family := family_of(resolve(env))) and family.name == "atari":
+    if (
+        name is None
+        and (family := family_of(resolve(env, kwargs=kwargs)))
+        and family.name == "atari"
+    ):
         name = entries.get("atari")
     if (name := name or entries.get("default")) is None:
         raise ValueError(f"{file} has no entry for {env}, and no default.")
+    entry = content[name]
+    entry = entry | {"env_kwargs": kwargs} if kwargs and isinstance(entry, dict) else entry
     try:
-        return name, translate(algorithm, content[name], env, recurrent=file.stem == "ppo_lstm")
+        return name, translate(algorithm, entry, env, recurrent=file.stem == "ppo_lstm")
     except ValueError as error:
         cause = str(error).rstrip(".")
         raise ValueError(f"The entry {name} of {file} cannot be used. {cause}.") from None
