@@ -119,7 +119,8 @@ def test_costly_resets_restart_just_the_envs_that_ended():
     def step(key, left, action):
         return left - 1, left - 1, 0.0, left == 1
 
-    spaces = {"observation_space": gym.spaces.Discrete(4), "action_space": gym.spaces.Discrete(2)}
+    counts = gym.spaces.Box(-99, 3, (), np.int8)  # an env that is not reset counts on below 0
+    spaces = {"observation_space": counts, "action_space": gym.spaces.Discrete(2)}
     env = agents.JaxEnv(reset=reset, step=step, costly_reset=True, **spaces)
     agent = small("DQN", env, n_envs=40, learning_starts=9999, buffer_size=2000)
     fit(agent, 1600)
