@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 
 from agents.envs import atari
+from agents.envs.goals import ACHIEVED, DESIRED
 from agents.envs.source import Source
 from agents.envs.wrapped import bases
 
@@ -51,4 +52,4 @@ def _of_env(env: Any, source: Source) -> Family | None:
 
 def _has_goals(source: Source) -> bool:
     space = source.observation_space
-    return isinstance(space, gym.spaces.Dict) and {"achieved_goal", "desired_goal"} <= set(space)
+    return isinstance(space, gym.spaces.Dict) and {ACHIEVED, DESIRED} <= set(space)

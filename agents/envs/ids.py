@@ -46,9 +46,7 @@ def find(env_id: str) -> EnvSpec | Callable[..., Any]:
         if registered(name) is None and callable(defined.get(name)) and not standard:
             allow(env_id)
             return defined[name]
-    if registered(name) is None:
-        _import_package(name)
-    if (spec := registered(name)) is None:
+    if (spec := _registered_by_package(name)) is None:
         raise ValueError(f"There is no env {name!r}. {sg.suggest(name, registry)}")
     return spec
 
@@ -83,17 +81,20 @@ def safely(env_id: str) -> str | None:
         if package := package_of(env_id):
             adapters.library(package)
             return env_id
-        if registered(name) is None:
-            _import_package(name)
+        spec = _registered_by_package(name)
     except ImportError:
         return None
-    if registered(name) is not None:
+    if spec is not None:
         return env_id if module in sys.modules else name
     known = module in sys.modules and name in vars(sys.modules[module])
     return env_id if known and not calls_unasked(env_id) else None
 
 
-def _import_package(name: str) -> None:
+def _registered_by_package(name: str) -> EnvSpec | None:
+    """`registered`, after importing the package that is known to have such ids, if need be."""
+    if (spec := registered(name)) is not None:
+        return spec
     for pattern, (module, extra) in _PACKAGES.items():
         if re.match(pattern, name, re.IGNORECASE):
             require(module, extra)
+    return registered(name)

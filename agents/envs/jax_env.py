@@ -172,7 +172,8 @@ class JaxEnvs:
             return new if restart is None else jnp.where(terminated | truncated, restart, new)
 
         outcome = Outcome(after.obs, reward, terminated, truncated, info, after.length, after.score)
-        return jax.tree.map(continued, now, after, *[fresh] * (fresh is not None)), outcome
+        trees = (now, after) if fresh is None else (now, after, fresh)
+        return jax.tree.map(continued, *trees), outcome
 
     def _observe(self, obs: Any, info: dict[str, Any]) -> tuple[list[Any], Any]:
         """The leaves, and whether any is not what its space can hold; see `border.py`."""

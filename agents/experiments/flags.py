@@ -95,7 +95,10 @@ class RunParser(Verb):
         look_here(args.algorithm)
         edits, wrappers = args.edit or [], args.wrapper or []
         admit(modules=args.modules, pieces=[*edits, *wrappers], envs=[args.env])
-        _ = *map(named_edit.find, edits), *map(find_wrapper, wrappers)  # a misspelt one is named
+        for name in edits:  # loading finds them by itself, and this names a misspelt one
+            named_edit.find(name)
+        for name in wrappers:
+            find_wrapper(name)
         if checkpoint.find(args.run) is not None:
             return args, {"": Path(args.run)}
         about = group.read(args.run)[0]

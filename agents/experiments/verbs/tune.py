@@ -1,6 +1,5 @@
 """Search an algorithm's options with Optuna, and write the best as a config."""
 
-import re
 import statistics
 import warnings
 from collections.abc import Sequence
@@ -9,7 +8,7 @@ from pathlib import Path
 from agents.experiments import runs
 from agents.experiments.agent_flags import Parser
 from agents.experiments.flags import path, quoted
-from agents.experiments.request import DEFAULT_STEPS
+from agents.experiments.request import DEFAULT_STEPS, folder_name
 from agents.experiments.tuning import tune
 from agents.options.files import RUN_KEYS
 
@@ -31,7 +30,7 @@ def main(argv: Sequence[str]) -> None:
     if idle := [key for key in RUN_KEYS if config.pop(key, None) is not None]:
         warnings.warn(f"A search takes no {', '.join(idle)}; that is for train.", stacklevel=1)
     config["total_steps"] = args.steps or config.get("total_steps") or DEFAULT_STEPS
-    name = re.sub(r"[^\w.-]", "_", f"tune-{str(config['algorithm']).lower()}-{config['env']}")
+    name = folder_name(f"tune-{str(config['algorithm']).lower()}-{config['env']}")
     out = args.out or Path("runs", name)
     if not args.no_cache:
         runs.use_cache()
