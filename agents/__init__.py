@@ -5,6 +5,7 @@ import sys
 from agents import envs, parts
 from agents.base.actor_critic import ActorCriticAgent
 from agents.base.agent import Agent
+from agents.base.configs import from_config
 from agents.base.greedy import GreedyAgent
 from agents.base.loading import load
 from agents.base.off_policy import OffPolicyAgent
@@ -13,7 +14,7 @@ from agents.base.population import Population
 from agents.base.q_actor import QActorAgent
 from agents.base.team import Team
 from agents.declare.declaration import Declaration, EditError
-from agents.envs import EnvError, JaxEnv
+from agents.envs import EnvError, JaxEnv, JaxTeamEnv
 from agents.envs.dataset import Dataset
 from agents.envs.demonstrations import read_demonstrations
 from agents.fit.trackers import MLflow, WandB
@@ -22,7 +23,6 @@ from agents.learn import learners, samplers
 from agents.learn.sampler import Sampler
 from agents.options import catalogue as _catalogue
 from agents.options.config import PolicyConfig
-from agents.options.files import from_config
 from agents.options.named_edit import Edit
 from agents.options.named_edit import NamedEdit as named_edit
 from agents.options.option import Float, option
@@ -114,6 +114,7 @@ __all__ = [
     "GreedyAgent",
     "History",
     "JaxEnv",
+    "JaxTeamEnv",
     "MLflow",
     "MomentA2C",
     "OffPolicyAgent",

@@ -91,7 +91,8 @@ class DADS(SAC):
         outcome = outcome - now if config.predict_change else outcome
         # The experts have unit variance, so their inputs and outputs are standardised.
         scales = [parts.RunningMoments(x.shape[1:]) for x in (now, outcome)]
-        g.track(scales[0].updates(now) | scales[1].updates(outcome))
+        g.track(scales[0].updates(now, where=g.present))
+        g.track(scales[1].updates(outcome, where=g.present))
         now, outcome = scales[0].standardize(now), scales[1].standardize(outcome)
 
         def dense(x: T.Tensor, units: int) -> T.Tensor:

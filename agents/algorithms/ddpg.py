@@ -72,7 +72,7 @@ class DDPG(QActorAgent):
             return g["mean"]
         if g.option("noise_decay") is not None:
             episodes = T.Variable(0.0, "episodes", False)
-            ended = (g["terminated"] | g["truncated"]).sum() / self.config.n_envs
+            ended = ((g["terminated"] | g["truncated"]) & (g.weight > 0)).sum() / self.config.n_envs
             g.track({episodes: episodes + ended}, once=True)
             sigma = sigma * g.option("noise_decay") ** T.floor(episodes)
         if self.config.noise == "normal":

@@ -51,7 +51,8 @@ class TRPO(ActorCriticAgent):
         g["value_loss"] = g.mean((g["returns"] - g["value"]) ** 2)
 
         actor_loss, critic_loss = self.weighted_losses(g)
-        averaged = self.config.inherited("average_kl") and "mean" in g
+        if (averaged := self.config.inherited("average_kl")) and "mean" not in g:
+            raise ValueError("average_kl has an effect only with Box actions.")
         g.minimize(critic_loss, name="critic", frozen=g["log_prob"])
         g.minimize(
             actor_loss,

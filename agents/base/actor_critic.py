@@ -88,7 +88,10 @@ class ActorCriticAgent(OnPolicyAgent):
         )
         g.watch("entropy")
         if not self.whole_episodes:
-            explained = nn.losses.explained_variance(g["returns"], g["value"])
+            returns, value = g["returns"], g["value"]
+            if g.present is not None:  # at the means, absent rows add to neither variance
+                returns, value = (T.where(g.present, x, g.mean(x)) for x in (returns, value))
+            explained = nn.losses.explained_variance(returns, value)
             g.watch("explained_variance", g.fixed(explained))
 
     def weighted_losses(self, g: Declaration) -> tuple[T.Tensor, T.Tensor]:

@@ -14,7 +14,7 @@ import numpy as np
 
 import symgraph as sg
 from agents.base.habits import builder, warn_of_assigning
-from agents.declare import auxiliary, picture
+from agents.declare import auxiliary, central, picture
 from agents.declare.declaration import Declaration
 from agents.envs.resolve import id_of, resolve, resolve_other
 from agents.fit.arguments import Arguments
@@ -74,6 +74,7 @@ class Agent:
     presets_for_logs: ClassVar[bool] = False
 
     _preset: str | None = None  # the one that it started from, in words
+    _actor: int | None = None  # in a Team, which of those that share its weights
     _own_loop: bool  # whether the user has set `steps`
 
     def __init_subclass__(cls) -> None:
@@ -182,8 +183,8 @@ class Agent:
 
     def add_edit(self, edit: Edit | str) -> None:
         """Make a named edit now. Checkpoints record it as if it had been the last of `edits`."""
-        edits = (*self.config.edits, edit)
-        self._session.add_edit([dataclasses.replace(self.config, edits=edits)])  # type: ignore[arg-type]
+        config = self._session.members[0].config  # another actor's handle may have added one
+        self._session.add_edit([dataclasses.replace(config, edits=(*config.edits, edit))])  # type: ignore[arg-type]
         vars(self).update(config=self._session.spec.config)
 
     def pure(self) -> tuple[Callable[[Any], PureState], Callable[[PureState], Any]]:
@@ -280,7 +281,9 @@ class Agent:
         """
         episodes, seed = count("episodes", episodes), count("seed", seed, least=0)
         source = resolve_other(self._session.source, env, env_kwargs)
-        return evaluate(self._session, source, episodes, seed, deterministic=deterministic)
+        return evaluate(
+            self._session, source, episodes, seed, deterministic=deterministic, actor=self._actor
+        )
 
     def record(
         self, episodes: int = 10, *, env: Any = None, seed: int = 0, deterministic: bool = True
@@ -288,7 +291,9 @@ class Agent:
         """Play whole episodes as `evaluate` does, and return them as demonstrations."""
         episodes, seed = count("episodes", episodes), count("seed", seed, least=0)
         source = resolve_other(self._session.source, env)
-        return record(self._session, source, episodes, seed, deterministic=deterministic)
+        return record(
+            self._session, source, episodes, seed, deterministic=deterministic, actor=self._actor
+        )
 
     def act(
         self,
@@ -369,13 +374,13 @@ class Agent:
 
     def value(self, obs: Any, *, state: Any = None) -> Any:
         """V of one observation or of a batch. With no `state`, any memory is an episode's first."""
-        return calls.read_rows(self._session, "value", state, obs=obs)
+        return calls.read_rows(self._policy, "value", state, obs=obs)
 
     def q_values(self, obs: Any, action: Any = None, *, state: Any = None) -> Any:
         """Q, as `value` gives V: for each action, or for the given ones."""
         if action is None:
-            return calls.read_rows(self._session, "q", state, obs=obs)
-        return calls.read_rows(self._session, "q_taken", state, obs=obs, action=action)
+            return calls.read_rows(self._policy, "q", state, obs=obs)
+        return calls.read_rows(self._policy, "q_taken", state, obs=obs, action=action)
 
     def summary(self) -> str:
         """The named tensors, and the trainable Variables by scope, as text."""
@@ -415,14 +420,16 @@ class Agent:
         return load_agent(path, env, cls, options)
 
     def _declare(self, g: Declaration) -> Learner:
+        central.declare_role(g)
         self.declare(g)
+        central.check_central(g, type(self).__name__)
         auxiliary.apply_options(g)
         learner = self.make_learner(g)
         auxiliary.warn_of_idle_options(g)
         return learner
 
     def _open(self, session: Session) -> None:
-        self._session, self._policy, self._own_loop = session, Policy(session), False
+        self._session, self._policy, self._own_loop = session, Policy(session, self._actor), False
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
@@ -496,9 +503,18 @@ def overrides(agent: Agent, *methods: str) -> bool:
     return any(getattr(type(agent), name) is not getattr(Agent, name) for name in methods)
 
 
-def second_handle(agent: Agent) -> Agent:
-    """The same agent with a memory of its own, so that its `act` disturbs no episode under way."""
+def policy_of(agent: Agent) -> Policy:
+    """A new Policy that acts as the agent does."""
+    return Policy(agent._session, agent._actor)
+
+
+def second_handle(agent: Agent, actor: int | None = None) -> Agent:
+    """The same agent with a memory of its own, so that its `act` disturbs no episode under way.
+
+    With `actor`, it acts as that one of those that share its weights.
+    """
     twin = copy.copy(agent)
+    twin._actor = agent._actor if actor is None else actor
     twin._open(agent._session)
     return twin
 

@@ -4,8 +4,9 @@ import os
 from typing import Any
 
 from agents.base.agent import load_agent
+from agents.base.opponents import Opponents
 from agents.base.population import load_population
-from agents.base.team import load_team
+from agents.base.team_loading import load_team
 from agents.store import checkpoint, group
 
 
@@ -16,7 +17,7 @@ def load(
 
     Args:
         path: The folder.
-        env: An env with the same spaces; for a Team, the function that makes it. By default the
+        env: An env with the same spaces; for a Team, as `Team` takes it. By default the
             saved id, if that is registered; otherwise the agent can act, and needs `env` to train
             or evaluate.
         algorithm: The class, or `"module:Class"`, if its module is not imported yet.
@@ -27,7 +28,10 @@ def load(
         return load_agent(path, env, algorithm, options)
     about, saved = group.read(path)
     if "seed" in options:
-        raise ValueError(f"A {about['kind']} keeps its seeds. Load one member's folder with seed=.")
-    if about["kind"] == "Team":
+        raise ValueError(f"{path} keeps its seeds. Load one agent's folder with seed=.")
+    if about["kind"] in (group.TEAM, group.TEAMS):
         return load_team(path, about, saved, env, algorithm, options)
     return load_population(path, saved, env, algorithm, options)
+
+
+Opponents.load = load

@@ -9,6 +9,7 @@ from typing import Any
 import symgraph.tensor as T
 from agents import parts
 from agents.base.agent import Agent
+from agents.declare import central
 from agents.declare.declaration import Declaration, amend, spec_of
 from agents.options.config import OffPolicyConfig
 from agents.options.option import refuse_unless
@@ -45,7 +46,7 @@ class Networked(Agent):
             how |= {"spread": "features"} if config.use_sde else {}
             how |= {"expln": True} if config.inherited("use_expln") else {}
         actor = kind(
-            self.inputs(g),
+            central.for_actor(g, self.inputs(g)),
             ActionDistribution if stochastic else None,
             space=g.action_space,
             network=network,
@@ -83,7 +84,8 @@ class Networked(Agent):
         """
         kind, network = self._network(g, "critic", Critic, name, layers)
         space = None if actions is None else self.action_space
-        return kind(self.inputs(g), actions, name, space=space, outputs=outputs, network=network)
+        inputs = central.for_critic(g, self.inputs(g), of_actions=actions is not None)
+        return kind(inputs, actions, name, space=space, outputs=outputs, network=network)
 
     def explore(self, g: Declaration, actor: Actor) -> Any:
         """A stochastic actor's action while learning: a draw, with `use_sde` a lasting one."""
@@ -110,8 +112,13 @@ class Networked(Agent):
             raise ValueError(f"{role}= takes a function or a subclass of {base.__name__}.")
         amend(g, own_networks=(*spec_of(g).own_networks, given is not None and not subclass))
         cell, own = config.recurrent, {} if given and not subclass else self._layers(g, role)
+        if not acts and (in_team := spec_of(g).source.role) and in_team.lineup.central:
+            cell = None  # acting carries the memories, and cannot read the state
         recur = cell and functools.partial(_recur, g, name, cell, config.recurrent_size)
-        early = config.inherited("recurrent_first") and bool(own)
+        if (early := config.inherited("recurrent_first")) and not own:
+            raise ValueError(
+                f"recurrent_first cannot put a cell into the function that is given as {role}=."
+            )
         return given if subclass else base, Network(
             net_arch=config.net_arch if widths is None else widths,
             leaf_arch=config.leaf_arch,

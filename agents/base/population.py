@@ -10,7 +10,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
@@ -32,7 +32,7 @@ from agents.run.member import Member
 from agents.run.session import Session
 from agents.store.checkpoint import CheckpointError
 from agents.store.group import Saved
-from agents.store.recipe import building, recipe
+from agents.store.recipe import Recipe, building, recipe
 
 _Agent = TypeVar("_Agent", bound=Agent)
 
@@ -43,17 +43,30 @@ class Population(Generic[_Agent]):
     A float option, or such an argument of a named edit, may be a list with one value per member, at
     no further compilation. A member that diverges is set aside with a warning, and the rest go on.
 
+    For teams, pass `Team` as `algorithm`, and its own arguments as options:
+    `Population(Team, env, range(8), algorithms=PPO, share=True)`. A member's history and score are
+    then dicts by the actors' names, and `population[i]` is a Team.
+
     Attributes:
         seeds: The members' seeds.
         loop, device: As for an agent.
     """
 
+    _kinds: ClassVar[dict[type, type]] = {}  # the subclass for each `algorithm` that is no agent
+
+    def __init_subclass__(cls, *, of: type | None = None, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if of is not None:
+            cls._kinds[of] = cls
+
+    def __new__(cls, algorithm: Any = None, *args: Any, **options: Any) -> Self:
+        own = cls is Population and isinstance(algorithm, type)
+        return super().__new__(cls._kinds.get(algorithm, cls) if own else cls)
+
     def __init__(
         self, algorithm: type[_Agent], env: Any, seeds: Iterable[int], **options: Any
     ) -> None:
-        if not isinstance(seeds, Iterable) or not (seeds := list(seeds)):
-            raise ValueError("seeds must list at least one seed, as range(8) does.")
-        self.seeds = [count("A seed", seed, least=0) for seed in seeds]
+        self.seeds = read_seeds(seeds)
         floats = {
             name for name, about in describe(algorithm.Config).items() if about.kinds[0] is float
         }
@@ -131,6 +144,7 @@ class Population(Generic[_Agent]):
         eval_episodes: int = 10,
         eval_env: Any = None,
         eval_env_kwargs: Mapping[str, Any] | None = None,
+        eval_opponent: Any = None,
         stop_at: float | None = None,
         patience: int | None = None,
         writers: Sequence[Writer] = (),
@@ -139,9 +153,9 @@ class Population(Generic[_Agent]):
 
         `callback(population, rows)` gets a row for each member. `run_dir` holds a run's folder for
         each: `seed-0/`, `seed-1/` and so on. All train until each has ended its `episodes`, or has
-        met `stop_at` or `patience`.
+        met `stop_at` or `patience`. `eval_opponent` is for teams.
         """
-        train(_Members(self), Arguments.of(locals()))
+        train(self._trainee(), Arguments.of(locals()))
         return self.histories
 
     def evaluate(
@@ -175,16 +189,19 @@ class Population(Generic[_Agent]):
 
     def save(self, path: str | os.PathLike[str], *, replay: bool = True) -> None:
         """Write each member's checkpoint to `seed-S/` in `path`: all of them, or none."""
-        _Members(self).save(Path(path), replay=replay)
+        self._trainee().save(Path(path), replay=replay)
 
     def restore(self, path: str | os.PathLike[str]) -> None:
         """Take on what `save` or a run wrote, for the same seeds: all of it, or none."""
-        for restore in _Members(self).check_saved(path).restores:
+        for restore in self._trainee().check_saved(path).restores:
             restore()
 
     def close(self) -> None:
         """Close the envs and workers that it started."""
         self._template.close()
+
+    def _trainee(self) -> Trainee:
+        return _Members(self)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """An independent Population in the same state. In the host loop it starts new episodes."""
@@ -249,6 +266,18 @@ def shared_session(population: Population[Any]) -> Session:
     return population._session
 
 
+def template_of(population: Population[Any]) -> Agent:
+    """The agent whose graph all members run. It acts as the one that its Session shows."""
+    return population._template
+
+
+def read_seeds(seeds: Any) -> list[int]:
+    """A Population's, checked."""
+    if not isinstance(seeds, Iterable) or not (seeds := list(seeds)):
+        raise ValueError("seeds must list at least one seed, as range(8) does.")
+    return [count("A seed", seed, least=0) for seed in seeds]
+
+
 def folder_names(seeds: Iterable[int]) -> list[str]:
     """`seed-3` for each seed, and `seed-3.2` where it comes a second time."""
     seen, names = Counter[int](), []
@@ -267,19 +296,23 @@ def load_population(
 ) -> Population[Any]:
     """See `agents.load`."""
     made = [recipe(x, env, algorithm, options) for x in saved]
-    first, varied = made[0], {}
-    for name, about in describe(first.algorithm.Config).items():
-        values = [x.options.get(name, about.default) for x in made]
-        if name not in options and any(x != values[0] for x in values):
-            if about.kinds[0] not in (float, Edits):
-                raise CheckpointError(f"The runs in {path} differ in {name}. Load each by itself.")
-            varied[name] = values
+    first, options = made[0], joint_options(path, made, options)
     with building(saved[0], first.env):
-        population = Population(
-            first.algorithm, first.env, [x.seed for x in made], **first.options | varied
-        )
+        population = Population(first.algorithm, first.env, [x.seed for x in made], **options)
     population.restore(path)
     return population
+
+
+def joint_options(path: Any, made: Sequence[Recipe], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of saved members, with a list for each in which they differ and that is not `given`."""
+    options = dict(made[0].options)
+    for name, about in describe(made[0].algorithm.Config).items():
+        values = [x.options.get(name, about.default) for x in made]
+        if name not in given and any(x != values[0] for x in values):
+            if about.kinds[0] not in (float, Edits):
+                raise CheckpointError(f"The runs in {path} differ in {name}. Load each by itself.")
+            options[name] = values
+    return options
 
 
 def _check_alike(configs: list[Config], names: Iterable[str]) -> None:

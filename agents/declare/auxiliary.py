@@ -68,7 +68,7 @@ def _add_bonus(g: Declaration, config: Config) -> None:
             fields = spec_of(g).fields
             values = [(x, fields[x.name("obs")]) for x in fields.seen.leaves]
             values += [(x, fields[x.name("action")]) for x in fields.actions.leaves]
-            counts = VisitCounts(values, config.bonus_bins)
+            counts = VisitCounts(values, config.bonus_bins, g.present)
             g.track(counts.updates, once=True)
             novelty = counts.novelty
         elif config.bonus == "rnd":
@@ -76,7 +76,7 @@ def _add_bonus(g: Declaration, config: Config) -> None:
             g["rnd_error"], g["rnd_loss"] = error, g.mean(error)
             # Over its mean so far it starts near 1 at any scale, and fades where a state is known.
             moments = parts.RunningMoments(name="errors")
-            g.track(seen := moments.updates(error))
+            g.track(seen := moments.updates(error, where=g.present))
             novelty = g.fixed(error / (seen[moments.mean] + 1e-20))
             g.minimize(g["rnd_loss"], name="rnd")
             g.watch("rnd_loss")

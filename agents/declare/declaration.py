@@ -20,7 +20,7 @@ from agents.envs.demonstrations import as_fields, read_demonstrations
 from agents.envs.source import Source
 from agents.options.config import Config
 from agents.parts.counters import Clock
-from agents.parts.fields import Fields, Kind, by_row
+from agents.parts.fields import PRESENT, Fields, Kind, by_row
 from agents.parts.normalize import running_returns
 from agents.parts.schedules import Schedule
 from agents.parts.spaces import MASK, leaves_of
@@ -124,6 +124,14 @@ class Declaration:
         """`g["action_mask"]`, the legal actions of each row; None if the env gives no mask."""
         return self._body.named.get(MASK)
 
+    @property
+    def present(self) -> T.Tensor | None:
+        """In a Team, false in the rows that only hold an absent actor's place; else None.
+
+        Such rows have the `weight` 0 and end an episode. What is tracked must leave them out.
+        """
+        return markers.FIELD(self._spec.fields[PRESENT]) if PRESENT in self._spec.fields else None
+
     def option(self, name: str) -> Any:
         """A float option's current value, as a tensor; None if the option is no number."""
         if name not in self._spec.options:
@@ -206,14 +214,14 @@ class Declaration:
 
     def info(self, key: str, shape: Sequence[int] = (), dtype: Any = "float32") -> T.Tensor:
         """`info[key]` from the env's step, stored with each transition."""
-        return markers.FIELD(self._field(Kind.INFO, key, shape, dtype))
+        return markers.FIELD(add_field(self, Kind.INFO, key, shape, dtype))
 
     def recorded(self, name: str, x: T.Tensor) -> T.Tensor:
         """`x` as it was when the action was chosen. It may read `obs` and `action`."""
         if Kind.RECORDED.field(name) in self._spec.fields:
             raise ValueError(f"{name!r} is recorded already.")
         self._change(recorded={**self._body.recorded, Kind.RECORDED.field(name): x})
-        return markers.FIELD(self._field(Kind.RECORDED, name, x.shape[1:], x.dtype))
+        return markers.FIELD(add_field(self, Kind.RECORDED, name, x.shape[1:], x.dtype))
 
     def memory(
         self,
@@ -230,7 +238,7 @@ class Declaration:
         """
         if Kind.MEMORY.field(name) in self._spec.fields:
             raise ValueError(f"There is a memory {name!r} already.")
-        new = step(old := markers.FIELD(self._field(Kind.MEMORY, name, shape, dtype)))
+        new = step(old := markers.FIELD(add_field(self, Kind.MEMORY, name, shape, dtype)))
         if new.shape != old.shape:
             raise ValueError(f"The memory {name!r} is {old.shape}, and its step gives {new.shape}.")
         self._change(remembered={**self._body.remembered, Kind.MEMORY.field(name): new})
@@ -405,10 +413,6 @@ class Declaration:
         added = weight * loss, None if params is None else list(trained)
         self._change(f"add_loss {name}", added=(*self._body.added, added))
 
-    def _field(self, kind: Kind, key: str, shape: Sequence[int], dtype: Any) -> T.Tensor:
-        amend(self, fields=self._spec.fields.add(kind, key, shape, dtype))
-        return self._spec.fields[kind.field(key)]
-
     def _change(self, note: str | None = None, **parts: Any) -> None:
         """Replace parts of the Body. An edit keeps the `note`."""
         if self._over:
@@ -425,6 +429,12 @@ def spec_of(g: Declaration) -> Spec:
 def amend(g: Declaration, **changes: Any) -> None:
     """Replace parts of the Spec that `g` is writing."""
     g._spec = dataclasses.replace(g._spec, **changes)
+
+
+def add_field(g: Declaration, kind: Kind, key: str, shape: Sequence[int], dtype: Any) -> T.Tensor:
+    """The Placeholder of a field, which is new unless it was declared before."""
+    amend(g, fields=g._spec.fields.add(kind, key, shape, dtype))
+    return g._spec.fields[kind.field(key)]
 
 
 def collect_updates(g: Declaration) -> None:

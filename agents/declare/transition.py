@@ -6,9 +6,9 @@ import numpy as np
 import symgraph as sg
 import symgraph.tensor as T
 from agents.declare import markers
-from agents.declare.declaration import Declaration, amend, spec_of
+from agents.declare.declaration import Declaration, add_field, amend, spec_of
 from agents.options.option import changed
-from agents.parts.fields import MASK_FIELD
+from agents.parts.fields import MASK_FIELD, PRESENT, Kind
 from agents.parts.normalize import RunningMoments
 from agents.parts.spaces import MASK, Leaf, encode, encode_images
 
@@ -19,8 +19,10 @@ def declare_transition(g: Declaration) -> None:
     actions, reward = fields.actions, fields["reward"]
     action = [fields[name] for name in actions.names("action")]
     ends = fields["terminated"], fields["truncated"]
+    if spec_of(g).source.role is not None:
+        add_field(g, Kind.TEAM, PRESENT.partition(".")[2], (), bool)
     with sg.Scope("normalize"):
-        seen = [_seen(g, leaf, fields[leaf.name("obs")]) for leaf in fields.seen.leaves]
+        seen = [_stacked(g, leaf, fields[leaf.name("obs")]) for leaf in fields.seen.leaves]
         if (
             changed(config, ["normalize_obs"])
             and config.normalize_obs
@@ -51,10 +53,8 @@ def declare_transition(g: Declaration) -> None:
         g[MASK] = (mask if order == sorted(order) else mask[:, np.array(order)]) != 0
 
 
-def _seen(g: Declaration, leaf: Leaf, raw: T.Tensor) -> T.Tensor:
-    """One leaf as the networks see it: encoded, standardised, and stacked with the oldest first."""
-    config = spec_of(g).config
-    frames, earlier = [raw], config.frame_stack - 1
+def _stacked(g: Declaration, leaf: Leaf, raw: T.Tensor) -> T.Tensor:
+    frames, earlier = [raw], spec_of(g).config.frame_stack - 1
     if earlier:
 
         def push(old: T.Tensor) -> T.Tensor:
@@ -62,21 +62,28 @@ def _seen(g: Declaration, leaf: Leaf, raw: T.Tensor) -> T.Tensor:
             return T.concatenate([old[:, 1:], raw[:, None]], 1)
 
         g.memory(leaf.name("obs"), (earlier, *leaf.shape), push, dtype=leaf.dtype)
+    return as_seen(g, leaf, frames, leaf.name("obs"))
+
+
+def as_seen(g: Declaration, leaf: Leaf, frames: list[T.Tensor], name: str) -> T.Tensor:
+    """One leaf as the networks see it: encoded, standardised, and stacked with the oldest first."""
+    config = spec_of(g).config
     if leaf.is_box and leaf.is_image:
         return encode_images(leaf, frames)
     frames = [encode(leaf, x) for x in frames]
     if (config.normalize_obs or config.inherited("network") == "simba") and leaf.is_box:
-        moments = RunningMoments(frames[-1].shape[1:], name=leaf.name("obs"))
+        moments = RunningMoments(frames[-1].shape[1:], name=name)
         # Only after learning, so that an update sees the inputs that the policy acted on.
-        body = spec_of(g).body
-        amend(g, body=body._replace(after=(*body.after, *moments.updates(frames[-1]).items())))
+        body, seen = spec_of(g).body, moments.updates(frames[-1], where=g.present)
+        amend(g, body=body._replace(after=(*body.after, *seen.items())))
         frames = [moments.standardize(x) for x in frames]
-    if not earlier:
+    if len(frames) == 1:
         return frames[0]
     return T.stack(frames, 1) if frames[0].ndim == 1 else T.concatenate(frames, 1)
 
 
 def _scaled(g: Declaration, reward: T.Tensor) -> T.Tensor:
     moments = RunningMoments(name="returns")
-    g.track(moments.updates(g.episode_sum("returns", reward, discount=g.option("gamma"))))
+    returns = g.episode_sum("returns", reward, discount=g.option("gamma"))
+    g.track(moments.updates(returns, where=g.present))
     return moments.standardize(reward, centre=False)

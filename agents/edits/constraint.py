@@ -44,7 +44,7 @@ def _multiplier(
     """λ. Each round in which episodes end first makes a step of Adam on −λ (their cost − limit)."""
     multiplier = T.Variable(initial, "multiplier", False)
     last, steps, first, second = (T.Variable(0.0, x, False) for x in ("cost", "steps", "m", "v"))
-    ended = g["terminated"] | g["truncated"]
+    ended = (g["terminated"] | g["truncated"]) & (g.weight > 0)
     cost = (g.episode_sum("costs", paid) * ended).sum() / T.maximum(ended.sum(), 1)
     # Not by `g.minimize`, which would step in each update, and with no episode's end too.
     new = {last: cost, steps: steps + 1}

@@ -12,7 +12,7 @@ from gymnasium import spaces
 from agents.envs.demonstrations import check_in_space, read_logged
 from agents.envs.formats import Wanted
 from agents.parts.fields import MASK_FIELD, next_name
-from agents.parts.spaces import MASK, Layout, Leaf, WithMask
+from agents.parts.spaces import MASK, Layout, Leaf, with_extras
 
 _MOST_CHOICES = 2**16
 
@@ -94,7 +94,7 @@ class Dataset:
         seen, mask = Layout(self.observation_space), 0
         if MASK_FIELD in arrays and MASK_FIELD not in seen.names("obs"):
             mask = Layout(self.action_space).mask_width
-        observations = Layout(WithMask(self.observation_space, mask)) if mask else seen
+        observations = Layout(with_extras(self.observation_space, mask))
         actions = Layout(self.action_space, actions=True)
         arrays = _checked(arrays, observations, actions, copy=isinstance(source, Mapping | Dataset))
         # Returns, stacked frames and hindsight must not join rows that do not follow each other.

@@ -113,7 +113,7 @@ def as_fields(arrays: Mapping[str, np.ndarray], fields: Fields) -> dict[str, np.
     Stacked frames are made from the rows before. With no mask, all actions are legal.
     """
     found, frames, leaves = {}, fields.frames(), fields.leaves()
-    arrays = fields.open_masks(len(next(iter(arrays.values())))) | dict(arrays)
+    arrays = fields.defaults(len(next(iter(arrays.values())))) | dict(arrays)
     for name, like in fields.items():
         if name in arrays:
             x = arrays[name]

@@ -139,7 +139,7 @@ class JaxEnvs:
 
     def _reset_one(self, params: Any, key: Any) -> Running:
         state, obs, info = _reset(self._env, key, params)
-        state = jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(x)), _stored(state))
+        state = jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(x)), as_stored(state))
         leaves, misfit = self._observe(obs, info)
         return Running(state, leaves, jnp.int32(0), jnp.where(misfit, jnp.nan, jnp.float32(0)))
 
@@ -147,57 +147,69 @@ class JaxEnvs:
         self, params: Any, key: Any, now: Running, fresh: Running | None, actions: list[Any]
     ) -> tuple[Running, Outcome]:
         bounded = [
-            _bound(leaf.space, x) for leaf, x in zip(self._actions.leaves, actions, strict=True)
+            bounded_action(leaf.space, x)
+            for leaf, x in zip(self._actions.leaves, actions, strict=True)
         ]
-        result = _step(self._env, key, _live(now.state), bounded, params)
+        result = _step(self._env, key, as_live(now.state), bounded, params)
         state, obs, reward, terminated, truncated, info = result
         reward = jnp.asarray(reward, "float32").reshape(())
         terminated, truncated = (jnp.asarray(x, bool).reshape(()) for x in (terminated, truncated))
         leaves, misfit = self._observe(obs, info)
         if any(leaf.dtype.kind != "f" for leaf in self._observations.leaves):
             reward = jnp.where(misfit | jnp.isnan(now.score), jnp.nan, reward)
-        after = Running(_stored(state), leaves, now.length + 1, now.score + reward)
+        after = Running(as_stored(state), leaves, now.length + 1, now.score + reward)
         if self._limit is not None:
             truncated |= after.length >= self._limit
 
-        def continued(old: Any, new: Any, restart: Any = None) -> Any:
-            if jnp.shape(new) != old.shape or (
-                jnp.result_type(new).kind == "f" and old.dtype.kind != "f"
-            ):
-                raise TypeError(
-                    f"{self._env.name}'s state has {old.dtype}{list(old.shape)} from reset and "
-                    f"{jnp.result_type(new)}{list(jnp.shape(new))} from step"
-                )
-            new = jnp.asarray(new, old.dtype)
+        def carried(old: Any, new: Any, restart: Any = None) -> Any:
+            new = continued(self._env.name, old, new)
             return new if restart is None else jnp.where(terminated | truncated, restart, new)
 
         outcome = Outcome(after.obs, reward, terminated, truncated, info, after.length, after.score)
         trees = (now, after) if fresh is None else (now, after, fresh)
-        return jax.tree.map(continued, *trees), outcome
+        return jax.tree.map(carried, *trees), outcome
 
     def _observe(self, obs: Any, info: dict[str, Any]) -> tuple[list[Any], Any]:
-        """The leaves, and whether any is not what its space can hold; see `border.py`."""
-        found, misfit = [], False
-        for leaf, x in zip(self._observations.leaves, self._observations.flatten(obs), strict=True):
-            found.append(stored := (x := jnp.asarray(x)).astype(leaf.dtype))
-            if x.shape != leaf.shape:
-                raise ValueError(
-                    f"{self._env.name} gave {leaf.name('obs')} of shape {x.shape}; its space has "
-                    f"{leaf.shape}"
-                )
-            if leaf.dtype.kind != "f" and x.dtype != leaf.dtype:
-                misfit |= (stored != x).any() | looks_scaled(leaf, x)
-            if not leaf.is_box:
-                misfit |= outside(leaf, stored).any()
+        found, misfit = observed(self._observations, obs, self._env.name)
         if self._mask:
-            mask = flat_mask(info.get(MASK, np.ones(self._mask)), self._actions.space, jnp)
-            if mask.size != self._mask:
-                raise ValueError(
-                    f"{self._env.name} gave an action mask of {mask.size} entries, for "
-                    f"{self._mask} actions. If it is no mask, pass action_mask=False"
-                )
-            found.append(mask.astype("int8"))
+            found.append(mask_leaf(info.get(MASK), self._actions, self._env.name))
         return found, misfit
+
+
+def observed(layout: Layout, obs: Any, name: str) -> tuple[list[Any], Any]:
+    """One observation's leaves, and whether any is not what its space can hold; see `border.py`."""
+    found, misfit = [], False
+    for leaf, x in zip(layout.leaves, layout.flatten(obs), strict=True):
+        found.append(stored := (x := jnp.asarray(x)).astype(leaf.dtype))
+        if x.shape != leaf.shape:
+            raise ValueError(
+                f"{name} gave {leaf.name('obs')} of shape {x.shape}; its space has {leaf.shape}"
+            )
+        if leaf.dtype.kind != "f" and x.dtype != leaf.dtype:
+            misfit |= (stored != x).any() | looks_scaled(leaf, x)
+        if not leaf.is_box:
+            misfit |= outside(leaf, stored).any()
+    return found, misfit
+
+
+def mask_leaf(given: Any, actions: Layout, name: str) -> Any:
+    """One action mask as it is stored. With None, all actions are legal."""
+    if (mask := flat_mask(given, actions.space, jnp)).size != actions.mask_width:
+        raise ValueError(
+            f"{name} gave an action mask of {mask.size} entries, for {actions.mask_width} "
+            "actions. If it is no mask, pass action_mask=False"
+        )
+    return mask.astype("int8")
+
+
+def continued(name: str, old: Any, new: Any) -> Any:
+    """A leaf of an env's state after a step, with the type that it had from the reset."""
+    if jnp.shape(new) != old.shape or (jnp.result_type(new).kind == "f" and old.dtype.kind != "f"):
+        raise TypeError(
+            f"{name}'s state has {old.dtype}{list(old.shape)} from reset and "
+            f"{jnp.result_type(new)}{list(jnp.shape(new))} from step"
+        )
+    return jnp.asarray(new, old.dtype)
 
 
 class AsGymnasium(gym.Env[Any, Any]):
@@ -228,7 +240,7 @@ def gives_mask(env: JaxEnv) -> bool:
     def infos(key: Any) -> None:
         state, _, first = _reset(env, key := _typed(env, key), env.params)
         leaves = Layout(env.action_space, actions=True).leaves
-        actions = [_bound(x.space, jnp.zeros(x.shape, x.dtype)) for x in leaves]
+        actions = [bounded_action(x.space, jnp.zeros(x.shape, x.dtype)) for x in leaves]
         found.append(MASK in first or MASK in _step(env, key, state, actions, env.params)[-1])
 
     found: list[bool] = []
@@ -265,7 +277,9 @@ def _put(rows: Any, old: Any, new: Any) -> Any:
     return old.at[rows].set(new, mode="drop")
 
 
-def _stored(state: Any) -> Any:
+def as_stored(state: Any) -> Any:
+    """An env's state, with plain integers for its keys."""
+
     def plain(x: Any) -> Any:
         is_key = isinstance(x, jax.Array) and jnp.issubdtype(x.dtype, jax.dtypes.prng_key)
         return _Key(jax.random.key_data(x), jax.random.key_impl(x)) if is_key else x
@@ -273,7 +287,8 @@ def _stored(state: Any) -> Any:
     return jax.tree.map(plain, state)
 
 
-def _live(state: Any) -> Any:
+def as_live(state: Any) -> Any:
+    """The inverse of `as_stored`."""
     return jax.tree.map(
         lambda x: jax.random.wrap_key_data(x.data, impl=x.impl) if isinstance(x, _Key) else x,
         state,
@@ -285,7 +300,8 @@ def _typed(env: JaxEnv, key: Any) -> Any:
     return jax.random.wrap_key_data(key, impl=env.generator)
 
 
-def _bound(space: Any, action: Any) -> Any:
+def bounded_action(space: Any, action: Any) -> Any:
+    """A leaf of an action, as the env gets it."""
     if not isinstance(space, gym.spaces.Box):
         return action
     action = jnp.clip(action, space.low, space.high)

@@ -14,6 +14,7 @@ from agents.envs import adapters, classic, ids, masks
 from agents.envs.dataset import Dataset, open_dataset, recording_of
 from agents.envs.formats import names_data
 from agents.envs.jax_env import AsGymnasium, JaxEnv, gives_mask
+from agents.envs.jax_team import JaxTeamEnv
 from agents.envs.source import Source
 from agents.envs.wrapped import layers
 from agents.envs.wrapping import Wrapping, lacking, make_wrapped, wrap
@@ -22,6 +23,11 @@ from agents.envs.wrapping import Wrapping, lacking, make_wrapped, wrap
 @runtime_checkable
 class _Steps(Protocol):
     def step(self, action: Any) -> Any: ...
+
+
+@runtime_checkable
+class _OfActors(Protocol):
+    possible_agents: Any
 
 
 class _Asked(NamedTuple):
@@ -81,6 +87,8 @@ def resolve_other(own: Source, env: Any = None, kwargs: Mapping[str, Any] | None
 def id_of(env: Any) -> str | None:
     """The id of what a user passes as `env`, with no module or package before it, if it has one."""
     if isinstance(env, str) and not names_data(env):
+        if ids.package_of(env) in adapters.OF_TEAMS:
+            return env.partition(":")[2]
         if ids.package_of(env):
             return adapters.make(env, {}).name.partition(":")[2]
         return found.id if isinstance(found := ids.find(env), EnvSpec) else None
@@ -125,6 +133,8 @@ def _described(env: Any, asked: _Asked) -> Source:
 
 def _from_id(env_id: str, asked: _Asked) -> Source:
     kwargs = asked.kwargs
+    if ids.package_of(env_id) in adapters.OF_TEAMS:
+        raise ValueError(f"{env_id} has several actors. Pass it to agents.Team.")
     if ids.package_of(env_id):
         env = adapters.make(env_id, {k: x for k, x in kwargs.items() if k != "max_episode_steps"})
         found = _from_jax(env, asked.limit or _stated_limit(env, kwargs), asked)
@@ -232,6 +242,8 @@ def _spaces(env: Any, masked: bool = False) -> dict[str, Any]:
 def _as_env(env: Any) -> Any:
     if isinstance(env, gym.Env | gym.vector.VectorEnv):
         return env
+    if isinstance(env, JaxTeamEnv | _OfActors):
+        raise ValueError(f"{type(env).__name__} has several actors. Pass it to agents.Team.")
     old = " An env for the old Gym API must be ported to gymnasium.Env." * isinstance(env, _Steps)
     raise ValueError(
         f"{type(env).__name__} is no Gymnasium env. Pass an id, an Env, a function that makes "

@@ -23,12 +23,14 @@ from agents.envs.games import warn_of_normalizers
 from agents.envs.goals import Goals, HostGoals, JaxGoals
 from agents.envs.host import EnvList, Groups, HostEnvs, Informing, make_several
 from agents.envs.jax_env import JaxEnv
+from agents.envs.jax_team import JaxTeamEnv
+from agents.envs.lineup import Role
 from agents.envs.spaces import are_alike, is_within
 from agents.envs.workers import Workers
 from agents.envs.wrapped import bases
 from agents.envs.wrapping import Wrapping
 from agents.parts.fields import MASK_FIELD
-from agents.parts.spaces import Layout, WithMask
+from agents.parts.spaces import Layout, with_extras
 
 _tokens: dict[int, str] = {}
 
@@ -53,6 +55,8 @@ class Source:
         mask: The length of the action mask that the agent sees beside observations, or 0.
         masked: Whether masks are obeyed, also one that the agent does not see.
         recording: The transitions, if it is recorded data.
+        role: Its part in a Team whose rows may be of absent actors.
+        jax_team: That Team's env as pure functions.
         faults: What the env's functions raised inside compiled calls, which must not fail.
     """
 
@@ -74,12 +78,20 @@ class Source:
     mask: int = 0
     masked: bool = False
     recording: Recording | None = None
+    role: Role | None = None
+    jax_team: JaxTeamEnv | None = None
     faults: list[BaseException] = field(default_factory=list)
 
     @property
     def inputs(self) -> gym.Space[Any]:
-        """The space of what `open`'s envs observe."""
-        return WithMask(self.observation_space, self.mask) if self.mask else self.observation_space
+        """The space of what the agent acts on."""
+        ids = self.role.group.ids if self.role else 0
+        return with_extras(self.observation_space, self.mask, ids)
+
+    @property
+    def actors(self) -> int:
+        """How many the agent plays in each env."""
+        return self.role.group.size if self.role else 1
 
     @property
     def is_absent(self) -> bool:
@@ -99,6 +111,8 @@ class Source:
         """Refuse to go on if there is no env to step."""
         if self.make is not None or self.instance is not None:
             return
+        if self.role is not None:
+            raise ValueError(f"This agent plays {self.name}. Train and evaluate it by its Team.")
         if self.recording is not None:
             raise ValueError(
                 "This agent learns from recorded data, and has no env to play in. Pass one as "

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from agents.base.configs import is_for_team
 from agents.envs.formats import names_data
 from agents.envs.resolve import id_of
 from agents.experiments.flags import Each, Joined, Merged, Verb, canonical, path
@@ -22,6 +23,20 @@ from agents.options.wrapper_list import Wrappers
 # Flags that a config has no key for, or that is the agent's.
 _NO_KEYS = ("help", "config", "modules", "seed")
 _LISTS = {Edits: ("--edit", "A named edit"), Wrappers: ("--wrapper", "A Gymnasium wrapper")}
+_BARE: dict[str, Any] = {"nargs": "?", "const": True}
+_OF_TEAMS = {
+    "share": (
+        "GROUPS",
+        "One set of weights for all actors, or for each group in 'a,b;c,d'.",
+        _BARE,
+    ),
+    "ids": ("BOOL", "Whether shared networks see which actor they act for. Default: true.", _BARE),
+    "central_critic": ("BOOL", "Let critics see the env's state, or all observations.", _BARE),
+    "pool": ("N", "Play against this many earlier versions of the weights.", {}),
+    "pool_every": ("N", "The env steps between two versions. Default: 10,000.", {}),
+    "pool_share": ("X", "The share of the envs that meet the pool. Default: 0.5.", {}),
+    "sides": ("GROUPS", "Who plays together against the pool, as 'a,b;c,d'.", {}),
+}
 
 
 class Parser(Verb):
@@ -91,6 +106,7 @@ class Parser(Verb):
         named = config.get("algorithm")
         algorithm = None if named is None else catalogue.find_algorithm(str(named))
         names = self._add_options(algorithm) if algorithm else []
+        names += self._add_team_flags() if algorithm else []
         foreign = [name for other in beside for name in self._add_options(other)]
         args, unknown = self.parse_known_args(argv)
         late = [word for word in (args.algorithm, args.env)[len(words) :] if word is not None]
@@ -154,6 +170,15 @@ class Parser(Verb):
             self._taken.add(name)
         return {name: value for name, value in config.items() if name not in flags}
 
+    def _add_team_flags(self) -> list[str]:
+        group = self.add_argument_group("for an env with several actors")
+        names = [name for name in _OF_TEAMS if name not in self._options]
+        for name in names:
+            metavar, text, how = _OF_TEAMS[name]
+            group.add_argument(f"--{name.replace('_', '-')}", metavar=metavar, help=text, **how)
+        self._options.update(names)
+        return names
+
     def _add_options(self, algorithm: Any) -> list[str]:
         group, names = self.add_argument_group(f"options of {algorithm.__name__}"), []
         for name, about in describe(algorithm.Config).items():
@@ -186,6 +211,8 @@ class Parser(Verb):
 
 
 def _preset(algorithm: Any, config: dict[str, Any], eval_env: str | None) -> Preset | None:
+    if is_for_team(algorithm, config["env"], config):
+        return None
     if not names_data(config["env"]):
         return preset_for(algorithm, str(config["env"]), config)
     look_here(eval_env)

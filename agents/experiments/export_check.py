@@ -108,7 +108,9 @@ def _episode(agent: Agent, rows: int) -> Iterator[tuple[list[np.ndarray], list[n
             _sample_mask(x, fields.actions, rows, rng)
             if x.label == (MASK,) and x.size == fields.actions.mask_width
             else _sample(x, rows, rng, plain=step % 2 == 1)
-            for x in fields.observations.leaves
+            for x in fields.observations.leaves[
+                : len(fields.seen.leaves) + bool(session.source.mask)
+            ]
         ]
         mask: dict[str, Any] = {"action_mask": obs[-1]} if session.source.mask else {}
         action = actor.act(fields.seen.unflatten(obs), deterministic=True, **mask)

@@ -90,7 +90,10 @@ class RunParser(Verb):
     def read(
         self, argv: Sequence[str], *, plays: bool = True
     ) -> tuple[argparse.Namespace, dict[str, Path]]:
-        """The arguments, and the folder of each member by its name; a lone agent's is empty."""
+        """The arguments, and the folder of each member by its name; a lone one's is empty.
+
+        For a verb that `plays`, a Team is one member; otherwise each of its agents is.
+        """
         args = self.parse(argv)
         look_here(args.algorithm)
         edits, wrappers = args.edit or [], args.wrapper or []
@@ -102,19 +105,20 @@ class RunParser(Verb):
         if checkpoint.find(args.run) is not None:
             return args, {"": Path(args.run)}
         about = group.read(args.run)[0]
-        names = [folder.partition("/")[0] for folder in about["folders"]]
-        if about["kind"] == "Team" and plays:
-            raise ValueError(f"{args.run} holds a Team. Give agents.load its env, in Python.")
-        for name, cause in zip(list(names), about.get("diverged", ()), strict=False):
-            if cause:
+        if about["kind"] == group.TEAM and plays:
+            return args, {"": Path(args.run)}
+        listed = [x.partition("/")[0] if plays else x for x in group.members_of(about)]
+        names = list(dict.fromkeys(listed))
+        for name, cause in zip(listed, about.get("diverged", ()), strict=False):
+            if cause and name in names:
                 warnings.warn(f"{name} is left out, because it diverged: {cause}.", stacklevel=1)
                 names.remove(name)
         return args, {name: Path(args.run, name) for name in names}
 
     @staticmethod
     def load(args: argparse.Namespace, folder: Path) -> Loaded:
-        """The agent in a folder. One that learned from data plays where its run evaluated it."""
-        if not group.Saved.at(folder).manifest["env"].get("data"):
+        """What a folder holds. An agent that learned from data plays where its run evaluated it."""
+        if not checkpoint.find(folder) or not group.Saved.at(folder).manifest["env"].get("data"):
             return Loaded(load(folder, args.env, algorithm=args.algorithm), None, None)
         run = folder.parent if folder.name in ("best", "checkpoint") else folder
         agent, config = load(folder, algorithm=args.algorithm), run / "config.json"

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from agents.base.agent import Agent, session_of
+from agents.base.configs import config_of
 from agents.experiments.cluster import wants_gpu
 from agents.experiments.flags import canonical, path
 from agents.experiments.request import Request, folder_name, make_parser, new_folder, read_request
@@ -17,7 +17,7 @@ from agents.experiments.trust import check_env, look_here
 from agents.options.catalogue import find_algorithm
 from agents.options.files import as_config, read_content
 from agents.options.literals import to_json
-from agents.store import checkpoint, snapshot
+from agents.store import checkpoint
 from agents.store.run_folder import PLAN, holds_run, planned_in
 
 _MOST_PAIRS = 1000
@@ -70,12 +70,12 @@ def read_experiment(argv: Sequence[str]) -> Experiment | None:
     return Experiment(out, requests)
 
 
-def plan_of(request: Request, agent: Agent) -> str:
+def plan_of(request: Request, agent: Any) -> str:
     """The text of a pair's `plan.json`: a config from which its runs can start or go on."""
     own = {"env": request.config["env"], "steps": request.plan.steps, "seeds": len(request.seeds)}
     own |= {"device": "gpu"} if wants_gpu(request.config, request.ray) else {}
     flags = {key: to_json(x) for key, x in request.plan.flags.items() if x is not None}
-    return json.dumps(snapshot.run_config(session_of(agent)) | own | flags, indent=2) + "\n"
+    return json.dumps(config_of(agent) | own | flags, indent=2) + "\n"
 
 
 def write_plan(request: Request, text: str) -> None:

@@ -10,7 +10,7 @@ import jax
 
 import symgraph as sg
 import symgraph.tensor as T
-from agents.base.agent import Agent, session_of
+from agents.base.agent import Agent, policy_of, session_of
 from agents.declare.markers import decided
 from agents.declare.wider import has_rows
 from agents.experiments import export_check
@@ -82,7 +82,9 @@ def prepare(agent: Agent, format: str) -> Exported:
 def _policy(agent: Agent) -> tuple[Named, Named]:
     fields, acting = session_of(agent).spec.fields, session_of(agent).program.acting
     obs = fields.observations.placeholders("obs")
-    choice, outputs = acting.on(obs, acting.memory, deterministic=True), {}
+    ids = [T.full(T.shape(obs[0])[0], x[0]) for x in policy_of(agent).ids(1).values()]
+    obs = obs[: len(obs) - len(ids)]  # an actor's id is built in
+    choice, outputs = acting.on([*obs, *ids], acting.memory, deterministic=True), {}
     for leaf in fields.actions.leaves:
         x = choice.fields[leaf.name("action")]
         if leaf.is_box:

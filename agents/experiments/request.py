@@ -10,15 +10,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from agents.base.configs import config_in
 from agents.experiments import runs
 from agents.experiments.agent_flags import Parser
 from agents.experiments.flags import Merged, path
 from agents.experiments.trust import look_here
 from agents.fit.arguments import check_needs
 from agents.fit.trackers import is_folder
-from agents.options.files import RUN_KEYS, parse_mapping, read_config
+from agents.options.files import RUN_KEYS, parse_mapping
 from agents.options.option import boolean, count
-from agents.store import checkpoint
+from agents.store import checkpoint, group
 from agents.store.run_folder import check_log, holds_run, planned_in
 
 ABOUT = "Train agents, save them, and score them on the real env."
@@ -83,8 +84,8 @@ def read_request(argv: Sequence[str], beside: Sequence[Any] = ()) -> Request:
     folders = [out / f"seed-{seed}" for seed in seeds] if args.seeds else [out]
     if planned_in(out):
         raise FileExistsError(f"{out} holds an experiment already. Choose another --out.")
-    others = holds_run(out) if args.seeds else any(out.glob("seed-*"))
-    if others or (not args.resume and (any(map(holds_run, folders)) or any(out.glob("seed-*")))):
+    others = _is_taken(out) if args.seeds else any(out.glob("seed-*"))
+    if others or (not args.resume and (any(map(_is_taken, folders)) or any(out.glob("seed-*")))):
         advice = "Pass --seeds as it was started with" if others else "Pass --resume to continue it"
         raise FileExistsError(f"{out} holds a run already. {advice}, or choose another --out.")
     for folder in folders if args.resume else ():
@@ -103,6 +104,10 @@ def read_request(argv: Sequence[str], beside: Sequence[Any] = ()) -> Request:
     )
 
 
+def _is_taken(folder: Path) -> bool:
+    return holds_run(folder) or group.is_team(folder)
+
+
 def _name(config: dict[str, Any]) -> str:
     return f"{str(config['algorithm']).lower()}-{config['env']}"
 
@@ -115,6 +120,8 @@ def _sets_both(config: dict[str, Any], steps: int) -> bool:
 
 def _check_resumable(folder: Path, config: dict[str, Any]) -> None:
     """Refuse a run that cannot go on as it was, before any file of any seed is changed."""
+    for name in group.names_in(folder):
+        _check_resumable(folder / name, config)
     check_log(folder)
     if (saved := checkpoint.find(folder)) is not None:
         in_code = checkpoint.read_manifest(saved)["options_in_code"]
@@ -183,6 +190,7 @@ def make_parser() -> Parser:
         action=Merged,
         help="its arguments; with no --eval-env, over the run's",
     )
+    add("--eval-opponent", metavar="WHO", help="for a Team: random, or a saved agent's folder")
     add("--stop-at", metavar="SCORE", type=float, help="stop when one of those reaches it")
     add("--patience", metavar="N", help="stop after this many of those with no new best")
     add("--quiet", action="store_true", help="show no progress")
@@ -195,10 +203,10 @@ def _saved_config(args: argparse.Namespace) -> dict[str, Any]:
         return {}
     if args.out is None:
         raise ValueError("--resume needs --out, to know which run to continue.")
-    members = list(args.out.glob("seed-*/config.json"))
+    members = list(filter(None, map(config_in, args.out.glob("seed-*"))))
     if members and not args.seeds:
         raise ValueError(f"{args.out} holds a run already. Pass --seeds as it was started with.")
-    found = list(map(read_config, members if args.seeds else args.out.glob("config.json")))
+    found = members if args.seeds else list(filter(None, [config_in(args.out)]))
     shared = {x for config in found for x in config} - {"seed", "total_steps", *RUN_KEYS}
     if varied := [x for x in shared if any(c.get(x) != found[0].get(x) for c in found[1:])]:
         raise ValueError(

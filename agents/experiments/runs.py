@@ -12,17 +12,19 @@ import jax
 import platformdirs
 
 from agents.base.agent import Agent, overrides, session_of
+from agents.base.configs import agents_in, as_one, from_config, population_from
 from agents.base.off_policy import OffPolicyAgent
-from agents.base.population import Population, folder_names
+from agents.base.population import folder_names
+from agents.base.squad import Actors
+from agents.base.team import Team, squad_of
 from agents.envs.dataset import open_dataset
 from agents.envs.formats import names_data
-from agents.envs.resolve import resolve_other
 from agents.fit.hooks import stops
 from agents.fit.trackers import MLflow, WandB
 from agents.fit.tracking import Tracker
+from agents.fit.trainee import Slot, Trainee
 from agents.fit.writers import TensorBoard
 from agents.options.config import Config, resolve_with
-from agents.options.files import from_config, read_agent
 from agents.options.option import describe
 from agents.parts.replay import buffer_bytes
 from agents.parts.storage import memory_bytes
@@ -67,25 +69,27 @@ class Plan:
     def train(
         self, trainee: Any, out: Path, boards: Sequence[Path], trackers: Sequence[Tracker]
     ) -> None:
-        """Fit an agent or a Population up to `steps`."""
+        """Fit an agent, a Team or a Population up to `steps`."""
         flags = {k: x for k, x in self.flags.items() if k not in ("mlflow", "wandb", "video_every")}
         flags["log_every"] = flags["log_every"] or max(1000, self.steps // 100)
         flags["eval_episodes"] = min(self.episodes, 10)
-        for name in ("eval_env", "eval_env_kwargs"):
+        for name in ("eval_env", "eval_env_kwargs", "eval_opponent"):
             if flags["eval_every"] is None or flags[name] is None:
                 del flags[name]
         writers = [*trackers, *([_Boards(boards)] if flags.pop("tensorboard") else [])]
         how = {"run_dir": Flagged(out, self.flags), "writers": writers, "progress": self.progress}
         trainee.fit(max(self.steps - trainee.steps, 0), **how, **flags)
 
-    def evaluation(self, agent: Agent) -> dict[str, Any] | None:
-        """The `env` and `env_kwargs` of the last `evaluate`, checked; None if it cannot play."""
-        source = session_of(agent).source
-        where = {x: self.flags[f"eval_{x}"] for x in ("env", "env_kwargs")}
-        if source.recording is not None and not any(where.values()):
+    def evaluation(self, agent: Agent | Team) -> dict[str, Any] | None:
+        """The arguments of the last `evaluate`, checked; None if it cannot play."""
+        where = {x: y for x in ("env", "env_kwargs", "opponent") if (y := self.flags[f"eval_{x}"])}
+        if isinstance(agent, Team):
+            Actors(agent, squad_of(agent)).identity(where)
+        elif session_of(agent).source.recording is not None and not where:
             return None
-        resolve_other(source, *where.values())
-        return {name: x for name, x in where.items() if x}
+        else:
+            Trainee(agent, [Slot(session_of(agent), 0, "")]).identity(where)
+        return where
 
 
 class _Boards:
@@ -121,26 +125,48 @@ def run(config: dict[str, Any], plan: Plan, out: Path) -> Summary:
         use_cache()
     with contextlib.closing(from_config(with_env(config, plan))) as agent:
         where = plan.evaluation(agent)
-        if plan.resume and (out / "checkpoint" / checkpoint.MANIFEST).exists():
-            if (seed := checkpoint.read_manifest(out / "checkpoint")["seed"]) != agent.seed:
+        if plan.resume and (seed := _seed_in(out)) is not None:
+            if seed != agent.seed:
                 raise ValueError(f"The run in {out} has the seed {seed}, not {agent.seed}.")
             agent.restore(out)
         for note in plan.notes:
             print(note, flush=True)
-        record = session_of(agent).members[0].record
-        if stops(record, plan.flags["stop_at"], plan.flags["patience"], score=record.best):
+        records = [session_of(x).members[0].record for x in agents_in(agent)]
+        if all(
+            stops(x, plan.flags["stop_at"], plan.flags["patience"], score=x.best) for x in records
+        ):
             plan = dataclasses.replace(plan, steps=0)
-        plan.train(agent, out, [out], trackers := plan.trackers(out))
+        plan.train(agent, out, _boards(agent, [out]), trackers := plan.trackers(out))
         score = None if where is None else agent.evaluate(plan.episodes, **where)
-        _tell(trackers, agent.steps, [score])
-        return _summarize(type(agent), agent, score, out)
+        _tell(trackers, agent, agent.steps, [score])
+        return _summarize(agent, agent.steps, score, out)
 
 
-def suits_population(agent: Agent, seeds: Sequence[int], plan: Plan, out: Path) -> bool:
-    """Whether these seeds of `agent` train faster together, with the results of lone runs."""
-    session, names, buffer = session_of(agent), folder_names(seeds), 0
+def _seed_in(out: Path) -> int | None:
+    """That of the run in a folder, if it has a checkpoint."""
+    if group.is_team(out):
+        return group.read(out)[0]["seed"]
+    saved = (out / "checkpoint" / checkpoint.MANIFEST).exists()
+    return checkpoint.read_manifest(out / "checkpoint")["seed"] if saved else None
+
+
+def _boards(like: Agent | Team, runs: Sequence[Path]) -> list[Path]:
+    """The folder of each row that a writer gets, in these runs of an agent or a Team."""
+    inner = squad_of(like).folders if isinstance(like, Team) else [""]
+    return [run / name for name in inner for run in runs]
+
+
+def suits_population(built: Agent | Team, seeds: Sequence[int], plan: Plan, out: Path) -> bool:
+    """Whether these seeds of it train faster together, with the results of lone runs."""
+    if isinstance(built, Team) and built.loop == "host":  # its envs take most of the time
+        return False
+    runs = folder_names(seeds)
+    names = [x.relative_to(out).as_posix() for x in _boards(built, [out / run for run in runs])]
+    agent, buffer = agents_in(built)[0], 0
+    session = session_of(agent)
     if isinstance(agent, OffPolicyAgent) and session.source.recording is None:
         buffer = buffer_bytes(session.spec.fields, agent.config.buffer_size)
+        buffer *= len(agents_in(built))
     group.settle(out)
     begun = any(checkpoint.find(out / name) for name in names) or group.names_in(out)
     return (
@@ -154,23 +180,26 @@ def suits_population(agent: Agent, seeds: Sequence[int], plan: Plan, out: Path) 
 
 
 def run_together(
-    config: dict[str, Any], seeds: Sequence[int], plan: Plan, out: Path, where: Any
+    config: dict[str, Any], like: Any, seeds: Sequence[int], plan: Plan, out: Path
 ) -> dict[int, Summary | DivergenceError]:
-    """`run` for a Population. Returns each member's summary by its index, or what diverged."""
-    algorithm, env, _, options = read_agent(config)
-    folders = [out / name for name in folder_names(seeds)]
-    with contextlib.closing(Population(algorithm, env, seeds, **options)) as members:
+    """`run` for a Population whose members are `like` this agent or Team.
+
+    Returns each member's summary by its index, or what diverged.
+    """
+    folders, where = [out / name for name in folder_names(seeds)], plan.evaluation(like)
+    with contextlib.closing(population_from(config, seeds)) as members:
         if group.names_in(out):
             members.restore(out)
-        plan.train(members, out, folders, trackers := plan.trackers(out))
+        plan.train(members, out, _boards(like, folders), trackers := plan.trackers(out))
         scores = [None] * len(seeds) if where is None else members.evaluate(plan.episodes, **where)
         _tell(
             trackers,
+            like,
             members.steps,
             [None if i in members.diverged else x for i, x in enumerate(scores)],
         )
         summaries = {
-            i: _summarize(algorithm, members, score, folder)
+            i: _summarize(like, members.steps, score, folder)
             for i, (score, folder) in enumerate(zip(scores, folders, strict=True))
             if i not in members.diverged
         }
@@ -178,7 +207,10 @@ def run_together(
         return {**summaries, **lost}
 
 
-def _tell(trackers: Sequence[Tracker], step: int, scores: Sequence[Evaluation | None]) -> None:
+def _tell(trackers: Sequence[Tracker], like: Any, step: int, scores: Sequence[Any]) -> None:
+    if isinstance(like, Team):
+        each = (Actors(like, squad_of(like)).of_agents(x or {}) for x in scores)
+        scores = [x for own in zip(*each, strict=True) for x in own]
     for tracker in trackers:
         for member, x in enumerate(scores):
             if x is not None:
@@ -188,18 +220,22 @@ def _tell(trackers: Sequence[Tracker], step: int, scores: Sequence[Evaluation | 
         tracker.close()
 
 
-def _summarize(algorithm: type, trained: Any, score: Evaluation | None, out: Path) -> Summary:
+def _summarize(like: Any, steps: int, found: Any, out: Path) -> Summary:
+    score: Evaluation | None = found and as_one(found)
     summary = {
-        "algorithm": algorithm.__name__,
-        "steps": trained.steps,
+        "algorithm": type(agents_in(like)[0]).__name__,
+        "steps": steps,
         "eval_mean": score and score.mean,
         "eval_std": score and score.std,
         "eval_episodes": len(score.returns) if score else 0,
         "eval_capped": score.capped if score else 0,
         "eval_info": score.info if score else {},
-        "loop": trained.loop,
-        "device": trained.device,
+        "loop": like.loop,
+        "device": like.device,
     }
+    if isinstance(like, Team):
+        summary["eval_episodes"] = max(len(x.returns) for x in found.values())
+        summary["eval_actors"] = {str(name): x.mean for name, x in found.items()}
     checkpoint.replace_file(out / "summary.json", json.dumps(summary, indent=2) + "\n")
     return summary
 
@@ -221,7 +257,7 @@ def pack(folder: Path) -> Files:
 
 def unpack(files: Files, folder: Path) -> None:
     """Write a run's files. Manifests go after their arrays, so that checkpoints stay whole."""
-    last = (checkpoint.MANIFEST, "summary.json")
+    last = (checkpoint.MANIFEST, group.GROUP, "summary.json")
     for name in sorted(files, key=lambda name: (name.endswith(last), name)):
         if not (path := folder / name).resolve().is_relative_to(folder.resolve()):
             raise OSError(f"A job returned the file {name!r}, which lies outside its run.")

@@ -14,12 +14,14 @@ from typing import Any
 import numpy as np
 
 from agents.base.agent import session_of
+from agents.base.configs import agents_in, as_one, config_of, from_config
+from agents.base.team import Team
 from agents.experiments import cluster
 from agents.options import catalogue
-from agents.options.files import from_config, with_option_names
+from agents.options.files import with_option_names
 from agents.options.option import check_names, count, describe, to_plain
 from agents.run.loop import DivergenceError
-from agents.store import checkpoint, snapshot
+from agents.store import checkpoint
 from agents.store.run_folder import locked
 from symgraph.extras import require
 
@@ -77,16 +79,18 @@ def tune(
     config = with_option_names(config)
     keep = [keep] if isinstance(keep, str) else config if keep is None else keep
     keep, gpu = set(with_option_names(dict.fromkeys(keep))), cluster.wants_gpu(config, ray)
-    with contextlib.closing(from_config(config | {"device": "cpu"} if gpu else config)) as agent:
-        algorithm, first = type(agent), agent.seed
+    with contextlib.closing(from_config(config | {"device": "cpu"} if gpu else config)) as built:
+        agent = agents_in(built)[0]
+        algorithm, first = type(agent), built.seed
         code = {"algorithm": algorithm, "edits": agent.config.edits}  # a worker may not import them
         code["wrappers"] = agent.config.wrappers
-        base = snapshot.run_config(session_of(agent)) | {"env": config["env"]}
+        base = config_of(built) | {"env": config["env"]}
         base |= {"device": "gpu"} if gpu else {}
         check_names(algorithm.Config, keep - config.keys() - base.keys(), algorithm.__name__)
         if agent.config.total_steps is None or not isinstance(config["env"], str):
             raise ValueError("Tuning needs an env id, and total_steps for the length of a trial.")
-        session_of(agent).source.check_playable()
+        if built is agent:
+            session_of(agent).source.check_playable()
         if unwritten := to_plain(agent.config)[1]:
             raise ValueError(
                 f"{unwritten[0]} is code, which best.json cannot hold. Make it a subclass's."
@@ -191,10 +195,14 @@ def _trial(
     with contextlib.closing(from_config(config)) as agent:
         for stage in range(stages):
             try:
-                agent.partial_fit(1 / stages, progress=False)
+                if isinstance(agent, Team):
+                    end = config["total_steps"] * (stage + 1) // stages
+                    agent.fit(max(end - agent.steps, 0), progress=False)
+                else:
+                    agent.partial_fit(1 / stages, progress=False)
             except DivergenceError:
                 return [], states.PRUNED
-            scores.append(agent.evaluate(episodes).mean)
+            scores.append(as_one(agent.evaluate(episodes)).mean)
             trial.report(scores[-1], stage)
             if stage < stages - 1 and trial.should_prune():
                 return scores, states.PRUNED

@@ -18,6 +18,7 @@ _NEEDS = {
     "patience": "eval_every",
     "eval_env": "eval_every",
     "eval_env_kwargs": "eval_every",
+    "eval_opponent": "eval_every",
 }
 
 
@@ -46,11 +47,13 @@ class Arguments:
     stop_at: float | None
     patience: int | None
     writers: Sequence[Writer]
+    eval_opponent: Any
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> Arguments:
         """From the `locals()` of a `fit`."""
-        return cls(**{name: given[name] for name in cls.__annotations__})
+        values: dict[str, Any] = {name: given.get(name) for name in cls.__annotations__}
+        return cls(**values)
 
     def __post_init__(self) -> None:
         values = vars(self)

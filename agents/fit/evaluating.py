@@ -20,8 +20,9 @@ class Evaluating(Hook):
         self._trainee, self._every, self._episodes = trainee, given.eval_every, given.eval_episodes
         self._root = None if given.run_dir is None else Path(given.run_dir)
         where = {"env": given.eval_env, "env_kwargs": given.eval_env_kwargs}
+        where["opponent"] = given.eval_opponent
         self._where = {name: x for name, x in where.items() if x is not None}
-        identity = trainee.identity(*where.values())
+        identity = trainee.identity(self._where)
         self._test = hashlib.sha256(f"{identity} {self._episodes}".encode()).hexdigest()[:16]
 
     def start(self) -> None:

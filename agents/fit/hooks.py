@@ -78,7 +78,7 @@ class Folder(Hook):
         root, slots = self._root, self._trainee.slots
         stack.enter_context(locked(root))
         names = [slot.folder for slot in slots if slot.folder]
-        if group.names_in(root) not in ([], names) or (names and holds_run(root)):
+        if (theirs := group.names_in(root)) != names and (theirs or holds_run(root)):
             raise FileExistsError(f"{root} holds another run. Choose a new folder.")
         group.settle(root)
         self._folders = [
@@ -95,6 +95,8 @@ class Folder(Hook):
         self._save()
         for folder in self._folders:
             folder.begin()
+        for team in {(self._root / x.folder).parent for x in self._trainee.slots if x.folder}:
+            (team / "summary.json").unlink(missing_ok=True)  # it describes an earlier state
 
     def on_entry(self, entry: Entry) -> bool:
         for slot, folder, row in zip(self._trainee.slots, self._folders, entry.rows, strict=True):

@@ -12,6 +12,7 @@ from agents.run.evaluation import Evaluation
 from agents.run.host_loop import HostLoop
 from agents.run.loop import Loop
 from agents.run.member import Record
+from agents.run.seat import Seat
 from agents.run.session import Session
 from agents.store import checkpoint, group, snapshot
 
@@ -44,10 +45,10 @@ class Trainee:
 
     Attributes:
         holder: What the user holds, which the callback gets.
-        independent: Whether the others can go on when a member diverges.
+        shares_envs: Whether the slots of a member are the agents of a Team.
     """
 
-    independent = True
+    shares_envs = False
 
     def __init__(self, holder: Any, slots: Sequence[Slot]) -> None:
         self.holder, self.slots = holder, slots
@@ -68,7 +69,11 @@ class Trainee:
         """What is trained, and where."""
         session = self.sessions[0]
         members = f", {len(self.slots)} members" * self.is_group
-        return f"{session.title}: {session.loop_name} loop, {session.devices[0].platform}{members}"
+        return f"{session.title}: {session.loop_name} loop, {session.place}{members}"
+
+    def seed_of(self, member: int) -> int:
+        """The seed that the user gave a member."""
+        return self.sessions[0].members[member].seed
 
     def loop(self) -> Loop:
         """The loop, ready to run the graph as it is now."""
@@ -79,7 +84,7 @@ class Trainee:
         else:
             session.source.check_playable()
         if session.loop is None:
-            session.loop = CompiledLoop(session) if compiled else HostLoop([session])
+            session.loop = CompiledLoop(session) if compiled else HostLoop([Seat(session)])
         return session.loop
 
     def advance(self, steps: int) -> None:
@@ -89,12 +94,15 @@ class Trainee:
         """One item for each member, as the user gets them."""
         return items
 
-    def identity(self, env: Any, kwargs: Mapping[str, Any] | None) -> str:
-        """Text that stands for an env to evaluate on, which is checked."""
+    def identity(self, where: Mapping[str, Any]) -> str:
+        """Text that stands for the `where` of an evaluation, which is checked."""
+        if "opponent" in where:
+            raise ValueError("eval_opponent is for a Team, and this env has one actor.")
+        env, kwargs = where.get("env"), where.get("env_kwargs")
         return resolve_other(self.sessions[0].source, env, kwargs).identity
 
     def evaluate(self, episodes: int, where: Mapping[str, Any]) -> list[Evaluation | None]:
-        """Each member's score, if it has one. `where` may have `env` and `env_kwargs`."""
+        """Each member's score, if it has one. `where` has arguments for its `evaluate`."""
         raise NotImplementedError
 
     def evaluate_shown(
@@ -129,7 +137,7 @@ class Trainee:
         """Read all members' checkpoints, and raise if any does not fit."""
         names = [slot.folder for slot in self.slots]
         about, saved = group.read(path, names)
-        if (theirs := [x.partition("/")[0] for x in about["folders"]]) != names:
+        if (theirs := group.members_of(about)) != names:
             raise checkpoint.CheckpointError(
                 f"The members in {path} are {', '.join(theirs)}, not {', '.join(names)}."
             )

@@ -66,8 +66,8 @@ def _hooks(trainee: Trainee, given: Arguments) -> list[Hook]:
 
 def _divergence(trainee: Trainee) -> str | None:
     """What diverged, if that leaves nothing to train."""
-    causes = [slot.record.diverged for slot in trainee.slots]
-    return next(filter(None, causes), None) if all(causes) or not trainee.independent else None
+    causes = {slot.member: slot.record.diverged for slot in trainee.slots if slot.record.diverged}
+    return next(iter(causes.values())) if len(causes) == len(trainee.sessions[0].members) else None
 
 
 class _Run:
@@ -121,7 +121,7 @@ class _Run:
             record.episodes += tally.episodes
             record.seconds += seconds
             if tally.broken and record.diverged is None:
-                whose = "" if trainee.independent else f" of {slot.session.source.name}"
+                whose = f" of {slot.session.source.name}" * trainee.shares_envs
                 record.diverged = f"{tally.broken}{whose} is not finite by step {self._step:,}"
                 lost.append(slot)
         if lost and (cause := _divergence(trainee)):
@@ -130,7 +130,10 @@ class _Run:
                 f"normalize_reward; {advice(lost[0].session)} looks for the line that caused it."
             ) from report.error
         for slot in lost:
-            seed, cause = slot.session.members[slot.member].seed, slot.record.diverged
+            seed, cause = trainee.seed_of(slot.member), slot.record.diverged
+            for other in trainee.slots:  # the rest of its Team
+                if other.member == slot.member:
+                    other.record.diverged = other.record.diverged or cause
             warnings.warn(f"Member {slot.member} (seed {seed}) diverged: {cause}.", stacklevel=5)
 
     def _tell(self, last: bool, error: BaseException | None) -> bool:

@@ -7,6 +7,7 @@ import symgraph as sg
 import symgraph.tensor as T
 from agents.declare.markers import FIXED
 from agents.declare.spec import Body, Spec
+from agents.learn.pool import Pool
 from agents.parts.fields import Batch, Kind, where_rows
 
 
@@ -27,6 +28,7 @@ class Acting:
 
     Attributes:
         memory: A Placeholder for each piece of state that an env carries.
+        pool: The earlier weights that the loops let play some of a Team's actors, if any do.
     """
 
     def __init__(self, spec: Spec, body: Body, stored: Batch, kept: Batch) -> None:
@@ -47,6 +49,10 @@ class Acting:
                         f"What acting reads may depend only on obs, but it would need {x.name}, "
                         f"which is known only after the step."
                     )
+        self.pool, role = None, spec.source.role
+        if role is not None and role.frozen.any():
+            read = sg.ancestors(self._choose("explore"))
+            self.pool = Pool(read, role.lineup.pool, role.lineup.pool_every)
 
     def on(self, obs: Sequence[T.Tensor], memory: Batch, *, deterministic: bool = False) -> Choice:
         """The choice for raw observations, in the env's units and not yet clipped."""
@@ -58,6 +64,12 @@ class Acting:
         """`on`, with 0 for an action that is not finite: a policy that diverged harms no env."""
         fields, left = self._choose("explore")
         fields, left = self._onto(Choice({**fields, **self._kept}, left), obs, memory, warming_up)
+        if self.pool is not None and (role := self._spec.source.role):
+            earlier = sg.clone((fields, left), self.pool.in_play, strict=False)
+            fields, left = (
+                {name: where_rows(T.asarray(role.frozen), old[name], x) for name, x in new.items()}
+                for old, new in zip(earlier, (fields, left), strict=True)
+            )
         for leaf in self._spec.fields.actions.leaves:
             if leaf.is_box:
                 x = fields[leaf.name("action")]

@@ -94,7 +94,8 @@ class Replayed(Learner):
 
 
 def _stored(spec: Spec) -> Batch:
-    return spec.fields.only([*spec.fields.of(*TRANSITION), *spec.fields.frames()])
+    kinds = *TRANSITION, Kind.TEAM, Kind.NEXT_TEAM
+    return spec.fields.only([*spec.fields.of(*kinds), *spec.fields.frames()])
 
 
 def _move_by_updates(
@@ -131,7 +132,7 @@ class _ReplayRoutine(Routine):
         self._looks_ahead = spec.fields.is_over_time(spec.body.objectives)
         hindsight = any(isinstance(x, Hindsight) for x in chain(how.sampler))
         self._lacks_rewards = hindsight and spec.source.is_absent
-        rows, tau = self.n_steps * self.n_envs, how.tau
+        steps, tau = self.n_steps * self.n_envs // spec.source.actors, how.tau
         if recording is None:
             self.replay = Replay(update.fields, how.buffer_size, n_envs=self.n_envs)
         else:
@@ -148,7 +149,7 @@ class _ReplayRoutine(Routine):
             step = step.then(_move_by_updates(targets, tau, how.target_every, update.waiting))
         elif targets.twins:
             sync = _move_by_steps(targets, tau, how.target_update_interval, elapsed)
-        count = rows if how.gradient_steps < 0 else how.gradient_steps
+        count = steps if how.gradient_steps < 0 else how.gradient_steps
         if isinstance(how.learning_starts, int):
             self.warming_up = ~spec.clock.past(how.learning_starts - 1)
             learning = spec.clock.past(how.learning_starts)
@@ -156,12 +157,12 @@ class _ReplayRoutine(Routine):
             enough = how.batch_size if how.learning_starts == "ready" else how.buffer_size
             learning = self.replay.size >= min(enough, how.buffer_size)
             self.warming_up = ~learning
-        self._sync, self._step = sync.clone({elapsed: rows}), step
+        self._sync, self._step = sync.clone({elapsed: steps}), step
         self._count, self.splits = T.where(learning, count, 0), type(how.sampler) is Uniform
-        steps_per_update = 1 if recording else max(rows // max(count, 1), 1)
+        steps_per_update = 1 if recording else max(steps // max(count, 1), 1)
         self._replayed = sync.clone({elapsed: steps_per_update}).then(step)
-        steps = self._restart, *(x for _, _, x in self._added.values())
-        self.tensors += (tau, *(list(x.updates.items()) for x in steps))
+        others = self._restart, *(x for _, _, x in self._added.values())
+        self.tensors += (tau, *(list(x.updates.items()) for x in others))
 
     def lanes(self, rows: Any) -> Any:
         return rows
@@ -246,7 +247,7 @@ class _ReplayRoutine(Routine):
         return sg.Step(updates=step.updates | noted).clone(given | {strays: stray})
 
     def _draw(self, size: int) -> tuple[T.Tensor, T.Tensor, T.Tensor]:
-        """The sampler's rows and weights, with none whose frames are gone; and which are stray.
+        """The sampler's rows and weights, with none that do not count; and which are stray.
 
         Those are the rows that replay does not hold. They weigh nothing.
         """
@@ -257,8 +258,8 @@ class _ReplayRoutine(Routine):
             weights = T.where(stray, 0, weights)
             with sg.Scope("metrics"):
                 self.strays = Owned(0.0, "strays", (1,), lifetime=Lifetime.UNSAVED)
-        if rows_of(self.replay).frames:
-            return self.replay.intact(rows), weights[substitutes(self.replay.holds(rows))], stray
+        if self.replay.has_gaps:
+            return self.replay.intact(rows), weights[substitutes(self.replay.counts(rows))], stray
         return rows, weights, stray
 
     def _on_columns(

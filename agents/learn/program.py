@@ -1,22 +1,26 @@
 """All that is derived from a Spec: copies, optimizers, buffers, and the Steps on them."""
 
 import functools
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
 import symgraph as sg
 import symgraph.tensor as T
 from agents.declare import markers
+from agents.declare.central import chosen_by
 from agents.declare.spec import Spec, Updates
 from agents.learn.acting import Acting
 from agents.learn.learner import Learner, routine_of, unrolls_targets
+from agents.learn.peers import Peer, with_choices
 from agents.learn.recurrence import TargetMemory, learned
 from agents.learn.resets import Resets
 from agents.learn.reuse import Reuse
 from agents.parts.fields import Batch
 from agents.parts.storage import check_room, row_bytes
+
+_Nest = TypeVar("_Nest")
 
 
 class Program:
@@ -26,7 +30,9 @@ class Program:
         body: The Spec's, with all copies made.
         fields: Those that are stored.
         reuse: What a loop's update need not compute.
-        round_steps: The env steps of a round.
+        round_steps: The env steps of a round. Each gives a row for each actor that it plays.
+        needs_peers: Whether its targets read the policies of the other actors in a Team.
+        peers: Gives those, once it is in one.
         splits: Whether `round_in_two` can serve: nothing is tracked on the new rows, or reset.
     """
 
@@ -52,13 +58,16 @@ class Program:
             self.routine.n_envs,
         )
         self.acting = Acting(spec, self.body, self.fields, self.reuse.kept)
-        self.round_steps = self.routine.n_steps * self.routine.n_envs
+        self._rows = self.routine.n_steps * self.routine.n_envs
+        self.round_steps = self._rows // spec.source.actors
+        self.needs_peers = any(map(chosen_by, sg.ancestors(self.body)))
+        self.peers: Callable[[], Sequence[Peer]] = list
         period, self._resets = spec.config.inherited("reset_every"), None
         if period:
             self._resets = Resets(period, spec.clock, self.update, self.targets)
         self.splits = self.routine.splits and not (self.body.before or self.body.after or period)
-        size = self.round_steps * sum(map(row_bytes, self.fields.values()))
-        check_room(size, f"A round of {self.round_steps:,} transitions")
+        size = self._rows * sum(map(row_bytes, self.fields.values()))
+        check_room(size, f"A round of {self._rows:,} transitions")
         self._totals = [variable for _, variable in self.update.totals]
         self._totals += [] if self.routine.strays is None else [self.routine.strays]
 
@@ -70,18 +79,28 @@ class Program:
         fields = self.reuse.fields if fresh else self.fields
         return fields.placeholders(self.routine.n_steps, self.routine.n_envs)
 
-    def round(self, rollout: Batch, *, fresh: bool) -> sg.Step:
-        """All that follows the collection of a rollout."""
+    def round(self, rollout: Batch, steps: T.Tensor | None = None, *, fresh: bool) -> sg.Step:
+        """All that follows the collection of a rollout, which took `steps` or `round_steps`."""
         batch = self._flat(rollout)
         learn = functools.partial(
             self.routine.round, known=self.reuse.known(batch) if fresh else {}
         )
         learning = self.tracking(learn, {name: batch[name] for name in self.fields})
-        return self.counted(self.round_steps, learning)
+        return self.counted(self.round_steps if steps is None else steps, self.linked(learning))
 
-    def counted(self, steps: int, learning: sg.Step) -> sg.Step:
-        """Move the clock, learn, and make any reset that is due."""
+    def with_peers(self, nest: _Nest) -> _Nest:
+        """`nest`, in which the other actors of its Team choose their next actions."""
+        return with_choices(nest, self.peers) if self.needs_peers else nest
+
+    def linked(self, step: sg.Step) -> sg.Step:
+        """`with_peers`, for a Step."""
+        outputs, values = self.with_peers((step.outputs, list(step.updates.values())))
+        return sg.Step(outputs, dict(zip(step.updates, values, strict=True)))
+
+    def counted(self, steps: int | T.Tensor, learning: sg.Step) -> sg.Step:
+        """Move the clock, learn, and make any snapshot or reset that is due."""
         step = self.spec.clock.advance(steps).then(learning)
+        step = step.then(self.acting.pool.after(steps)) if self.acting.pool else step
         step = step.then(self._resets.after(steps)) if self._resets else step
         return sg.Step(updates=step.updates)
 
@@ -98,7 +117,7 @@ class Program:
         return sg.Step(step.outputs, step.updates | {words: T.where(early, words, later)})
 
     def _flat(self, rollout: Batch) -> Batch:
-        return {name: x.reshape(self.round_steps, *x.shape[2:]) for name, x in rollout.items()}
+        return {name: x.reshape(self._rows, *x.shape[2:]) for name, x in rollout.items()}
 
     def tracking(
         self, learn: Callable[[Batch], sg.Step], batch: Batch, lanes: int | None = None

@@ -25,7 +25,7 @@ class Resets:
         with sg.Scope("resets"):
             self._since = Owned(0, "since", (), "int32", shared=True)
 
-    def after(self, steps: int) -> sg.Step:
+    def after(self, steps: int | T.Tensor) -> sg.Step:
         """The Step that follows learning from `steps` more, which the clock has counted.
 
         A reset that is due as `total_steps` ends waits a round, so a run does not end untrained.

@@ -9,6 +9,7 @@ from agents.learn.hindsight import Hindsight
 from agents.learn.sampler import Sampler, chain
 from agents.learn.windows import NStep, Sequences
 from agents.parts import Priorities, Replay
+from agents.parts.fields import PRESENT
 
 __all__ = ["Hindsight", "NStep", "Prioritized", "Sampler", "Sequences", "Uniform"]
 
@@ -43,7 +44,10 @@ class Prioritized(Sampler):
         self._priorities, self._drawn = Priorities(replay.capacity, replay=replay), False
 
     def add(self, rows: T.Tensor, batch: Mapping[str, T.Tensor]) -> sg.Step:
-        ranked = self._priorities.set(rows.ravel(), self._priorities.largest)
+        largest = self._priorities.largest
+        ranked = self._priorities.set(
+            rows.ravel(), largest * batch[PRESENT].ravel() if PRESENT in batch else largest
+        )
         return super().add(rows, batch).then(ranked)
 
     def draw(self, count: int) -> tuple[T.Tensor, T.Tensor]:

@@ -10,7 +10,8 @@ from agents.declare.spec import Body, Objective, Spec, Updates
 from agents.declare.wider import has_rows
 from agents.learn.recurrence import learned, unrolled, with_memory
 from agents.parts.counters import every
-from agents.parts.fields import TRANSITION, Batch
+from agents.parts.fields import PRESENT, TRANSITION, Batch
+from agents.parts.rows import substitutes
 from agents.parts.state import Lifetime, Owned
 
 Columns = dict[T.Tensor, T.Tensor]
@@ -44,7 +45,8 @@ class Update:
     ) -> None:
         if not body.objectives:
             raise ValueError("The agent has nothing to learn. Call g.minimize(loss).")
-        self._spec, self._regular, remembered = spec, regular and not body.stops, body.remembered
+        self._spec, remembered = spec, body.remembered
+        self._regular = regular and not body.stops and PRESENT not in spec.fields
         self._networks = {*targets.twins, *sg.ancestors(body.acting)}
         minimised = set(sg.ancestors((body.objectives, body.added)))
         named = {
@@ -54,7 +56,7 @@ class Update:
         }
         body = body._replace(named=named, acting={}, recorded={}, remembered={})
         fields = spec.fields
-        self.fields = fields.only({*fields.of(*TRANSITION), *fields.read_by(body), *also})
+        self.fields = fields.only({*fields.of(*TRANSITION), *fields.read_by(body), *also, PRESENT})
         with sg.Scope("optimizers", reuse=True):
             body = body._replace(before=(), after=())
             marked = [x for x in sg.ancestors(body, stop=lambda x: x.op is FIXED) if x.op is FIXED]
@@ -126,8 +128,16 @@ class Update:
         """
         holders = {key: T.Placeholder(x.shape, x.dtype, key.name) for key, x in columns.items()}
         picked = {key: pick(x) if has_rows(key) else x for key, x in holders.items()}
-        picked |= self.fields.bind({"reward": picked[self.fields["reward"]]}, lanes, weight)
-        return step.clone(picked), {holders[key]: x for key, x in columns.items()}
+        rows = {x: picked[self.fields[x]] for x in ("reward", PRESENT) if x in self.fields}
+        bound = self.fields.bind(rows, lanes, weight)
+        if PRESENT in rows and step.updates:
+            if not (self.sequential or self._over_time):
+                # Then a batch norm, or a mean with no weights, sees real transitions alone.
+                real, moved = substitutes(rows[PRESENT]), picked.keys() - {self.fields[PRESENT]}
+                picked |= {key: picked[key][real] for key in moved if has_rows(key)}
+            any_present = T.Placeholder((), bool)
+            step, bound[any_present] = step.when(any_present), rows[PRESENT].any()
+        return step.clone(bound | picked), {holders[key]: x for key, x in columns.items()}
 
     def afresh(self, step: sg.Step) -> sg.Step:
         """`step`, after taking back an earlier batch's early stop."""

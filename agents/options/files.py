@@ -24,6 +24,7 @@ RUN_KEYS = (
     "eval_episodes",
     "eval_env",
     "eval_env_kwargs",
+    "eval_opponent",
     "stop_at",
     "patience",
     "tensorboard",
@@ -31,15 +32,6 @@ RUN_KEYS = (
     "wandb",
     "video_every",
 )
-
-
-def from_config(config: Mapping[str, Any]) -> Any:
-    """The agent that `config` describes: `algorithm`, `env`, `seed`, `preset` and options.
-
-    Keys may have any letter case, and `-` for `_`. A run's `config.json` is such a config.
-    """
-    algorithm, env, seed, options = read_agent(config)
-    return algorithm(env, seed, **options)
 
 
 def read_agent(config: Mapping[str, Any]) -> tuple[Any, Any, Any, dict[str, Any]]:

@@ -35,7 +35,7 @@ class Clock:
         """Move the count."""
         self.words.update(divmod(steps, _WORD))
 
-    def advance(self, steps: int) -> sg.Step:
+    def advance(self, steps: int | T.Tensor) -> sg.Step:
         """The Step that adds to the count."""
         low = self.words[1] + steps
         return sg.Step(updates={self.words: T.stack([self.words[0] + low // _WORD, low % _WORD])})

@@ -11,7 +11,7 @@ import numpy as np
 
 import symgraph as sg
 import symgraph.tensor as T
-from agents.parts.spaces import MASK, Layout, Leaf
+from agents.parts.spaces import ACTOR_ID, MASK, Layout, Leaf
 
 Batch = Mapping[str, T.Tensor]
 
@@ -26,6 +26,8 @@ class Kind(enum.Enum):
     INFO = "info"  # the env's info
     RECORDED = "recorded"  # computed when the action was chosen
     MEMORY = "memory"  # what the env's actor carried into this step
+    TEAM = "team"  # what a Team knows beside the actor's own step; acting cannot read it
+    NEXT_TEAM = "next_team"
     KEPT = "kept"  # computed by acting, and passed on within a loop to spare the update that work
 
     def field(self, key: str) -> str:
@@ -34,7 +36,8 @@ class Kind(enum.Enum):
 
 
 TRANSITION = (Kind.OBS, Kind.ACTION, Kind.NEXT_OBS, Kind.OUTCOME)  # what is always stored
-MASK_FIELD = Kind.OBS.field(MASK)
+MASK_FIELD, ID_FIELD = Kind.OBS.field(MASK), Kind.OBS.field(ACTOR_ID)
+PRESENT = Kind.TEAM.field("present")  # false in a row that only holds an absent actor's place
 
 
 def next_name(obs: str) -> str:
@@ -61,7 +64,7 @@ class Fields(Mapping[str, T.Tensor]):
 
     Attributes:
         seen: The leaves of the env's observations.
-        observations: The same, with the action mask if that comes from `info`.
+        observations: The same, with an action mask from `info` and an actor's id, if it has those.
         actions: The leaves of the actions.
         weight: Each row's weight in a mean.
     """
@@ -72,6 +75,7 @@ class Fields(Mapping[str, T.Tensor]):
         self.weight = T.Placeholder((None,), name="weight")
         self._lanes = T.Placeholder((None,), name="lanes")  # a size must be some tensor's length
         self._entries: dict[str, _Entry] = {}
+        self._following: dict[T.Tensor, T.Tensor] = {}
         layouts = self.observations, self.actions, self.observations
         for kind, layout in zip((Kind.OBS, Kind.ACTION, Kind.NEXT_OBS), layouts, strict=True):
             for x in layout.placeholders(kind.value):
@@ -111,17 +115,25 @@ class Fields(Mapping[str, T.Tensor]):
         kinds = zip((Kind.OBS, Kind.ACTION, Kind.NEXT_OBS), layouts, strict=True)
         return {leaf.name(kind.value): leaf for kind, layout in kinds for leaf in layout.leaves}
 
-    def open_masks(self, rows: int) -> dict[str, np.ndarray]:
-        """Masks that allow all actions, for the fields of one that is beside the observations."""
-        if len(self.observations.leaves) == len(self.seen.leaves):
-            return {}
+    def defaults(self, rows: int) -> dict[str, np.ndarray]:
+        """The fields that a batch may leave out: all actions are legal, and no actor is absent."""
+        found = {PRESENT: np.ones(rows, bool)} if PRESENT in self else {}
+        if MASK_FIELD not in self.observations.names("obs")[len(self.seen.leaves) :]:
+            return found
         mask = np.broadcast_to(np.int8(1), (rows, self.actions.mask_width))
-        return dict.fromkeys([MASK_FIELD, next_name(MASK_FIELD)], mask)
+        return found | dict.fromkeys([MASK_FIELD, next_name(MASK_FIELD)], mask)
 
     def later(self, remembered: Batch) -> dict[T.Tensor, T.Tensor]:
         """The mapping that clones a tensor onto the next step, which has this memory."""
-        seen = {x: self[next_name(name)] for name, x in self.of(Kind.OBS).items()}
-        return seen | {self[name]: x for name, x in remembered.items()}
+        now = self.of(Kind.OBS, Kind.TEAM).items()
+        seen = {x: self[next_name(name)] for name, x in now if next_name(name) in self}
+        return seen | self._following | {self[name]: x for name, x in remembered.items()}
+
+    def followed(self, name: str, later: T.Tensor) -> Fields:
+        """These fields, of which one is `later` at the next step, where nothing stores it."""
+        other = copy.copy(self)
+        other._following = self._following | {self[name]: later}
+        return other
 
     def add(self, kind: Kind, key: str, shape: Sequence[int], dtype: Any) -> Fields:
         """These fields and one more, unless it is among them."""
@@ -150,9 +162,15 @@ class Fields(Mapping[str, T.Tensor]):
             }
 
     def bind(self, batch: Batch, lanes: Any, weight: Any = None) -> dict[T.Tensor, T.Tensor]:
-        """The mapping that clones declared tensors onto `batch`. By default rows weigh 1."""
+        """The mapping that clones declared tensors onto `batch`. By default rows weigh 1.
+
+        Those of absent actors give their weight to the others.
+        """
         if weight is None:
             weight = T.ones(T.shape(next(iter(batch.values())))[0])
+        if PRESENT in batch:
+            kept = weight * batch[PRESENT]
+            weight = kept * (weight.sum() / T.maximum(kept.sum(), 1e-8))
         given = {self[name]: x for name, x in batch.items()}
         return given | {self.weight: weight, self._lanes: T.zeros(lanes)}
 

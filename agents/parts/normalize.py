@@ -4,6 +4,7 @@ from typing import Any
 
 import symgraph as sg
 import symgraph.tensor as T
+from agents.parts.fields import where_rows
 
 
 class RunningMoments:
@@ -20,19 +21,23 @@ class RunningMoments:
             # Multiples of 2²⁰ and the rest, because one float32 stops counting at 2²⁴.
             self._count = T.Variable(0.0, "count", False, (2,))
 
-    def updates(self, batch: T.Tensor) -> dict[T.Variable, T.Tensor]:
-        """The Variables' values after seeing `batch`."""
-        rows = T.shape(batch)[0]
+    def updates(
+        self, batch: T.Tensor, *, where: T.Tensor | None = None
+    ) -> dict[T.Variable, T.Tensor]:
+        """The Variables' values after seeing `batch`, or its rows `where` a flag is true."""
+        rows = T.shape(batch)[0] if where is None else where.sum()
         pending = self._count[1] + rows
         whole = T.floor(pending / 2**20) * 2**20
-        share = rows / (self._count[0] + pending)
-        shifted = batch - batch[:1]  # keeps the variance exact far from 0
-        gap = batch[0] - self.mean + shifted.mean(0)
+        share = rows / T.maximum(self._count[0] + pending, 1)
+        if where is None:
+            shifted = batch - batch[:1]  # keeps the variance exact far from 0
+            gap, var = batch[0] - self.mean + shifted.mean(0), shifted.var(0)
+        else:
+            mean = _mean_of(batch, where)
+            gap, var = mean - self.mean, _mean_of((batch - mean[None]) ** 2, where)
         return {
             self.mean: self.mean + share * gap,
-            self.var: (1 - share) * self.var
-            + share * shifted.var(0)
-            + share * (1 - share) * gap**2,
+            self.var: (1 - share) * self.var + share * var + share * (1 - share) * gap**2,
             self._count: T.stack([self._count[0] + whole, pending - whole]),
         }
 
@@ -40,6 +45,10 @@ class RunningMoments:
         """`x` in standard deviations, from the mean or from 0, and clipped to ±10."""
         x = x - self.mean[None] if centre else x
         return T.clip(x / T.sqrt(self.var[None] + 1e-8), -10, 10)
+
+
+def _mean_of(batch: T.Tensor, where: T.Tensor) -> T.Tensor:
+    return where_rows(~where, T.zeros(()), batch).sum(0) / T.maximum(where.sum(), 1)
 
 
 def running_returns(

@@ -19,20 +19,23 @@ class VisitCounts:
     Args:
         values: Batches of raw values, each with the Leaf that describes it.
         bins: The cells along each bounded axis. Where there are no bounds, a cell is 4 / bins wide.
+        where: Which rows are counted; by default all.
 
     Attributes:
         novelty: 1 / √N of each row's cell, and 1 for one that was never seen.
         updates: The table after counting the batch.
     """
 
-    def __init__(self, values: Sequence[tuple[Leaf, T.Tensor]], bins: int) -> None:
+    def __init__(
+        self, values: Sequence[tuple[Leaf, T.Tensor]], bins: int, where: T.Tensor | None = None
+    ) -> None:
         cells = T.concatenate([T.flatten2d(_cell(leaf, x, bins)) for leaf, x in values], -1)
         factors = np.random.RandomState(0).randint(2**31, size=(1, cells.shape[1]))
         mixed = (cells.astype("uint32") * (2 * factors + 1).astype("uint32")).sum(-1)
         slot = ((mixed ^ (mixed >> 15)) * np.uint32(0x9E3779B1) >> (32 - _BITS)).astype("int32")
         table = T.Variable(0.0, "counts", False, (2**_BITS,))
         self.novelty = T.maximum(table[slot], 1) ** -0.5
-        self.updates = {table: T.index_add(table, slot, 1.0)}
+        self.updates = {table: T.index_add(table, slot, 1.0 if where is None else 1.0 * where)}
 
 
 def _cell(leaf: Leaf, x: T.Tensor, bins: int) -> T.Tensor:

@@ -4,12 +4,13 @@ from typing import Any
 
 import symgraph as sg
 import symgraph.tensor as T
-from agents.parts.fields import Batch, frames_name, next_name
+from agents.parts.fields import PRESENT, Batch, frames_name, next_name
 from agents.parts.frames import FrameRing
 from agents.parts.rows import Rows, substitutes
 from agents.parts.state import Lifetime, Owned
 from agents.parts.storage import check_room, row_bytes
 
+_TRIES = 4  # the draws for each row of a batch, where some rows are of absent actors
 _LARGE = 1024  # an observation of this many bytes is worth storing only once
 
 
@@ -128,7 +129,20 @@ class Replay:
 
     def draw(self, count: int) -> T.Tensor:
         """`count` written rows, uniformly and with replacement."""
-        return self.intact(T.random.randint((count,), 0, self.size))
+        if PRESENT not in self._fields:
+            return self.intact(T.random.randint((count,), 0, self.size))
+        tries = T.random.randint((_TRIES, count), 0, self.size)
+        return self.intact(T.take_along_axis(tries, self.counts(tries).argmax(0)[None], 0)[0])
+
+    def counts(self, rows: T.Tensor) -> T.Tensor:
+        """Whether each row can be learned from: it `holds` it, and its actor was not absent."""
+        held = self.holds(rows)
+        return held & _take(self._fields[PRESENT], rows) if PRESENT in self._fields else held
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether there can be written rows that do not count."""
+        return bool(self._rings) or PRESENT in self._fields
 
     def holds(self, rows: T.Tensor, *, after: int = 0) -> T.Tensor:
         """Whether none of each row's frames was written over. Only large observations can be.
@@ -141,10 +155,10 @@ class Replay:
         return held
 
     def intact(self, rows: T.Tensor) -> T.Tensor:
-        """`rows`, with others of them in place of any whose frames were written over."""
-        if not self._rings:
+        """`rows`, with others of them in place of any that do not count."""
+        if not self.has_gaps:
             return rows
-        good = self.holds(rows)
+        good = self.counts(rows)
         return T.where(good.any(), rows[substitutes(good)], (self._head - 1) % self.capacity)
 
     def read(self, rows: T.Tensor) -> dict[str, T.Tensor]:

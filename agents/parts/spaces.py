@@ -14,14 +14,23 @@ import symgraph.tensor as T
 Path = tuple[str | int, ...]
 
 
-MASK = "action_mask"
+MASK, ACTOR_ID = "action_mask", "actor_id"
 
 
-class WithMask(spaces.Tuple):
-    """An observation, and beside it the action mask that the env gives in `info`."""
+class _Beside(spaces.Tuple):
+    """An observation, and after it leaves with these `labels`."""
 
-    def __init__(self, space: spaces.Space[Any], width: int) -> None:
-        super().__init__([space, spaces.Box(0, 1, (width,), np.int8)])
+    def __init__(self, space: spaces.Space[Any], others: Mapping[str, spaces.Space[Any]]) -> None:
+        super().__init__([space, *others.values()])
+        self.labels = list(others)
+
+
+def with_extras(space: spaces.Space[Any], mask: int, ids: int = 0) -> spaces.Space[Any]:
+    """Observations, with an action mask of this width from `info`, and one of this many ids."""
+    others: dict[str, spaces.Space[Any]] = {}
+    others |= {MASK: spaces.Box(0, 1, (mask,), np.int8)} if mask else {}
+    others |= {ACTOR_ID: spaces.Discrete(ids)} if ids else {}
+    return _Beside(space, others) if others else space
 
 
 class Leaf(NamedTuple):
@@ -74,6 +83,11 @@ class Leaf(NamedTuple):
             return self.start, self.start + self.choices - 1
         with np.errstate(over="ignore"):
             return self.space.low.astype(self.dtype), self.space.high.astype(self.dtype)
+
+    @property
+    def blank(self) -> np.ndarray:
+        """The value nearest to 0, which stands in where nothing is observed."""
+        return np.broadcast_to(np.clip(0, *self.bounds), self.shape).astype(self.dtype)
 
     @property
     def start(self) -> np.ndarray:
@@ -177,8 +191,8 @@ class Layout:
 
 def _label(space: Any, path: Path) -> Path:
     """A mask from `info` is named as one in a Dict is, and leaves the other names alone."""
-    if isinstance(space, WithMask):
-        return (MASK,) if path[0] else path[1:]
+    if isinstance(space, _Beside):
+        return (space.labels[int(path[0]) - 1],) if path[0] else path[1:]
     return path
 
 

@@ -11,7 +11,7 @@ from agents.envs.border import refuse_strays
 from agents.envs.demonstrations import OneLane, is_one_lane
 from agents.learn.program import Program
 from agents.parts.fields import Fields, Kind
-from agents.run.policy import as_batch
+from agents.run.policy import Policy, as_batch
 from agents.run.session import Session
 
 
@@ -34,7 +34,7 @@ def train(session: Session, batch: Mapping[str, Any]) -> dict[str, float]:
 
     def make(program: Program) -> sg.Function:
         inputs = program.fields.placeholders(rows)
-        step = program.reporting(program.tracking(routine.train, inputs))
+        step = program.reporting(program.linked(program.tracking(routine.train, inputs)))
         return session.executor.function(inputs.values(), step)
 
     return program.metrics(session.cached(("train", rows), make)(*arrays))
@@ -70,7 +70,7 @@ def compute(
     alone = _is_of_one_env(session, batch)
 
     def make(program: Program) -> tuple[Fields, bool, sg.Function]:
-        fields, output = program.spec.fields, build()
+        fields, output = program.spec.fields, program.with_peers(build())
         rows = T.shape(next(iter(fields.read_by(output).values()), fields["reward"]))[0]
         lanes, in_order = 1 if alone else program.routine.lanes(rows), fields.is_over_time(output)
         output = sg.clone(output, fields.bind({}, lanes, T.ones(rows)))
@@ -85,8 +85,9 @@ def compute(
     return function(*arrays)
 
 
-def read_rows(session: Session, name: str, state: Any, **values: Any) -> Any:
+def read_rows(policy: Policy, name: str, state: Any, **values: Any) -> Any:
     """A named tensor on one observation and action, or on batches. Memory is `state`, or blank."""
+    session = policy.session
     fields, batch = session.spec.fields, dict[str, np.ndarray]()
     if name not in session.spec.body.named:
         raise ValueError(f"{session.algorithm.__name__} has no {name!r}.")
@@ -95,6 +96,7 @@ def read_rows(session: Session, name: str, state: Any, **values: Any) -> Any:
         leaves, single = as_batch(layout, value, field)
         batch |= dict(zip(layout.names(field), leaves, strict=True))
     memory = fields.of(Kind.MEMORY)
+    batch |= policy.ids(len(leaves[0]))
     blank = {key: np.zeros((len(leaves[0]), *x.shape[1:])) for key, x in memory.items()}
     unknown = [key for key in state or () if key not in fields]
     if unknown and not memory.keys() <= state.keys():  # all of `act`'s extras may be given
@@ -143,7 +145,7 @@ def _flatten(batch: Mapping[str, Any], fields: Fields) -> list[np.ndarray]:
     """The arrays for `fields`, from a batch whose observations and actions may be nested."""
     given = flat_names(batch, fields)
     rows = next((np.shape(given[name])[:1] for name in fields if name in given), ())
-    given = (fields.open_masks(*rows) if rows else {}) | given
+    given = (fields.defaults(*rows) if rows else {}) | given
     if lacking := [name for name in fields if name not in given]:
         raise ValueError(f"The batch lacks {', '.join(lacking)}. It needs {', '.join(fields)}.")
     arrays = [np.asarray(given[name]) for name in fields]

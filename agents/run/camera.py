@@ -14,13 +14,13 @@ from symgraph.extras import require
 _MOST_FRAMES = 600
 
 
-class Camera(gym.Wrapper[Any, Any, Any, Any]):
+class Frames:
     """Keeps the frames of an env that has `render_mode="rgb_array"`, at 25 a second at most."""
 
-    def __init__(self, env: gym.Env[Any, Any], width: int) -> None:
+    def __init__(self, env: Any, width: int) -> None:
         if env.render_mode != "rgb_array":
             raise ValueError(f"A film needs render_mode='rgb_array', not {env.render_mode!r}.")
-        super().__init__(env)
+        self._env, self._step = env, env.step
         self._image, self._width = require("PIL.Image", "video"), width
         rate = env.metadata.get("render_fps") or 25
         self._steps, self._every = 0, max(1, round(rate / 25))
@@ -28,9 +28,10 @@ class Camera(gym.Wrapper[Any, Any, Any, Any]):
         self._frames: list[Any] = []
 
     def step(self, action: Any) -> Any:
+        """Take a frame if one is due, and step the env."""
         if self._steps % self._every == 0:
             try:
-                frame = self._image.fromarray(self.env.render())
+                frame = self._image.fromarray(self._env.render())
             except gym.error.DependencyNotInstalled as error:
                 raise ImportError(f"{error} (symgraph's video extra has pygame.)") from error
             frame.thumbnail((self._width, 10 * self._width))
@@ -38,13 +39,25 @@ class Camera(gym.Wrapper[Any, Any, Any, Any]):
         if len(self._frames) > _MOST_FRAMES:
             self._frames, self._every = self._frames[::2], 2 * self._every
         self._steps += 1
-        return self.env.step(action)
+        return self._step(action)
 
     def save(self, path: Any) -> None:
         """Write them as a GIF."""
         first, *rest = self._frames
         how = {"save_all": True, "append_images": rest, "duration": self._milliseconds, "loop": 0}
         first.save(path, "GIF", **how)
+
+
+class Camera(gym.Wrapper[Any, Any, Any, Any]):
+    """A Gymnasium env that keeps its Frames."""
+
+    def __init__(self, env: gym.Env[Any, Any], width: int) -> None:
+        super().__init__(env)
+        self._frames = Frames(env, width)
+        self.save = self._frames.save
+
+    def step(self, action: Any) -> Any:
+        return self._frames.step(action)
 
 
 @contextlib.contextmanager

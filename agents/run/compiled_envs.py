@@ -1,87 +1,141 @@
 """A JaxEnv's copies as graph state."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 
 import symgraph as sg
 import symgraph.tensor as T
-from agents.envs.jax_env import JaxEnvs
-from agents.learn.acting import restarted
+from agents.envs.jax_env import JaxEnvs, Outcome
+from agents.learn.acting import Choice, restarted
 from agents.learn.program import Program
-from agents.parts.fields import Kind
+from agents.parts.fields import Batch, Kind
 from agents.parts.state import Lifetime, Owned
 
 
-class CompiledEnvs:
-    """The Steps that run the envs.
+class CompiledLanes:
+    """One agent's side of the compiled loop: its memories, and the sums over its episodes.
 
     Attributes:
-        start: Resets them, unless `started` says that they are running.
-        rollout: Collects a round, whose fields it outputs.
-        episodes: For each of `columns` and each env, a sum over the episodes that ended.
         columns: `episodes`, which counts them, and the metrics of an episode.
+        episodes: For each of `columns` and each lane, a sum over the episodes that ended.
+        counter: The column that counts the env's own episodes.
+        started: Whether the envs are running.
     """
 
-    def __init__(self, program: Program, params: list[T.Variable], unroll: int) -> None:
-        source, config = program.spec.source, program.spec.config
-        assert source.jax is not None
-        self._program, self._n, self._name = program, config.n_envs, source.name
-        self.columns = ["episodes", "episode_return", "episode_length"]
-        self.columns += [f"info/{key}" for key in config.log_info]
-        envs = JaxEnvs(source.jax, source.limit, source.mask)
-        self._params, self._costly_reset = params, source.jax.costly_reset
-        self._reset, self._step = (
-            sg.Op[Any](f, name=f"env_{f.__name__}") for f in (envs.reset, envs.step)
-        )
+    counter = "episodes"
+    started: T.Variable
+
+    def __init__(self, program: Program) -> None:
+        self.program, config = program, program.spec.config
+        self._n, names = config.n_envs, ["episodes", "episode_return", "episode_length"]
+        names += [f"info/{key}" for key in config.log_info]
+        self.columns = list(dict.fromkeys([*names, self.counter]))
         with sg.Scope("loop", reuse=True):
-            first, running = self._reset(T.random.key(), self._n, params), Lifetime.EPISODE
-            self._running = jax.tree.map(
-                lambda x: Owned(0, "env", x.shape, x.dtype, lifetime=running), first
-            )
             self._memory = {
-                name: Owned(0, name, (self._n, *x.shape[1:]), x.dtype, lifetime=running)
+                name: Owned(0, name, (self._n, *x.shape[1:]), x.dtype, lifetime=Lifetime.EPISODE)
                 for name, x in program.acting.memory.items()
             }
-            self.started = Owned(0, "started", (), "int32", lifetime=running, shared=True)
             with sg.Scope("metrics"):
                 shape = len(self.columns), self._n
                 self.episodes = Owned(0.0, "episodes", shape, lifetime=Lifetime.UNSAVED)
-            start = sg.Step(updates={**_assigned(self._running, first), self.started: 1})
-            self.start = start.then(program.routine.restart()).when(self.started == 0)
-            self.rollout = self._transition().repeat(program.routine.n_steps, unroll=unroll)
 
-    def _transition(self) -> sg.Step:
-        program, running, fields = self._program, self._running, self._program.fields
-        choice = program.acting.for_loops(running.obs, self._memory, program.routine.warming_up)
-        actions = [choice.fields[name] for name in fields.of(Kind.ACTION)]
-        fresh = T.random.key()
-        fresh = fresh if self._costly_reset else self._reset(fresh, self._n, self._params)
-        after, outcome = self._step(T.random.key(), running, fresh, actions, self._params)
+    def start(self, lanes: Sequence[Any]) -> sg.Step:
+        """Reset the envs, unless they are running. `lanes` are those of all who play in them."""
+        raise NotImplementedError
+
+    def round(self, lanes: Sequence[Any]) -> sg.Step:
+        """One round. It outputs 1, and whether an env gave NaN or inf, which no weight sees."""
+        raise NotImplementedError
+
+    def steps_per_round(self, lanes: Sequence[Any]) -> int:
+        """How far a round takes the run."""
+        return self.program.round_steps
+
+    def choose(self, obs: Sequence[T.Tensor]) -> Choice:
+        """What it does on these observations."""
+        return self.program.acting.for_loops(obs, self._memory, self.program.routine.warming_up)
+
+    def observed(
+        self, obs: Sequence[T.Tensor], choice: Choice, outcome: Outcome, counted: Any, *more: Any
+    ) -> tuple[dict[str, T.Tensor], dict[T.Variable, T.Tensor]]:
+        """A row for each lane, and the updates of the memories and of the `counted` episodes' sums.
+
+        `more` are the values of any columns that a subclass has added.
+        """
+        fields, name = self.program.fields, self.program.spec.source.name
         names = fields.of(Kind.OBS, Kind.NEXT_OBS, Kind.OUTCOME)
-        given = (
-            *running.obs,
-            *outcome.next_obs,
-            outcome.reward,
-            outcome.terminated,
-            outcome.truncated,
-        )
+        given = *obs, *outcome.next_obs, outcome.reward, outcome.terminated, outcome.truncated
         row = choice.fields | dict(zip(names, given, strict=True))
 
         def info(key: str) -> T.Tensor:
             if key not in outcome.info:
-                raise ValueError(f"info[{key!r}] is needed, and {self._name}'s step returns none.")
+                raise ValueError(f"info[{key!r}] is needed, and {name}'s step returns none.")
             return outcome.info[key]
 
-        for name, like in fields.of(Kind.INFO).items():
-            row[name] = info(fields.key(name)).astype(like.dtype).reshape(self._n, *like.shape[1:])
-        ended, logged = outcome.terminated | outcome.truncated, program.spec.config.log_info
-        columns = T.stack([T.ones(self._n), outcome.score, outcome.length, *map(info, logged)])
-        updates = _assigned((running, self._memory), (after, restarted(choice.memory, ended)))
-        return sg.Step(
-            row, updates | {self.episodes: self.episodes + T.where(ended[None], columns, 0)}
+        for field, like in fields.of(Kind.INFO).items():
+            row[field] = (
+                info(fields.key(field)).astype(like.dtype).reshape(self._n, *like.shape[1:])
+            )
+        logged = map(info, self.program.spec.config.log_info)
+        columns = T.stack([T.ones(self._n), outcome.score, outcome.length, *logged])
+        sums = T.where(counted[None], columns, 0)
+        sums = T.concatenate([sums, T.stack(more)]) if more else sums
+        memory = restarted(choice.memory, outcome.terminated | outcome.truncated)
+        return row, assigned(self._memory, memory) | {self.episodes: self.episodes + sums}
+
+    def learning(self, collect: sg.Step, rows: Batch, *, fresh: bool) -> sg.Step:
+        """`collect`, and then learning from the `rows` that it outputs. It outputs any fault."""
+        program = self.program
+        rollout = program.rollout(fresh=fresh)
+        feed = {x: rows[name] for name, x in rollout.items()}
+        kinds = Kind.OBS, Kind.NEXT_OBS, Kind.OUTCOME, Kind.TEAM, Kind.NEXT_TEAM
+        given = [rollout[name] for name in program.fields.of(*kinds)]
+        finite = {x: T.isfinite(feed[x]) for x in given if x.dtype.kind == "f"}
+        feed |= {x: T.where(good, feed[x], 0) for x, good in finite.items()}
+        fault = ~T.stack([good.all() for good in finite.values()]).all()
+        return sg.Step(fault, collect.then(program.round(rollout, fresh=fresh), feed=feed).updates)
+
+    def _hold(self, first: Any) -> Any:
+        """Make Variables for the envs, which start from `first`."""
+        running = jax.tree.map(
+            lambda x: Owned(0, "env", x.shape, x.dtype, lifetime=Lifetime.EPISODE), first
         )
+        self.started = Owned(0, "started", (), "int32", lifetime=Lifetime.EPISODE, shared=True)
+        self._first = sg.Step(updates={**assigned(running, first), self.started: 1})
+        return running
 
 
-def _assigned(variables: Any, values: Any) -> dict[T.Variable, T.Tensor]:
+class CompiledEnvs(CompiledLanes):
+    """Those of an agent with envs of its own."""
+
+    def __init__(self, program: Program, params: list[T.Variable], unroll: int) -> None:
+        super().__init__(program)
+        source, n = program.spec.source, self._n
+        assert source.jax is not None
+        envs = JaxEnvs(source.jax, source.limit, source.mask)
+        reset, step = (sg.Op[Any](f, name=f"env_{f.__name__}") for f in (envs.reset, envs.step))
+        with sg.Scope("loop", reuse=True):
+            running = self._hold(reset(T.random.key(), n, params))
+            choice = self.choose(running.obs)
+            actions = [choice.fields[name] for name in program.fields.of(Kind.ACTION)]
+            fresh = T.random.key()
+            fresh = fresh if source.jax.costly_reset else reset(fresh, n, params)
+            after, outcome = step(T.random.key(), running, fresh, actions, params)
+            ended = outcome.terminated | outcome.truncated
+            row, updates = self.observed(running.obs, choice, outcome, ended)
+            transition = sg.Step(row, assigned(running, after) | updates)
+            self._rollout = transition.repeat(program.routine.n_steps, unroll=unroll)
+
+    def start(self, lanes: Sequence[Any]) -> sg.Step:
+        return self._first.then(self.program.routine.restart()).when(self.started == 0)
+
+    def round(self, lanes: Sequence[Any]) -> sg.Step:
+        step = self.learning(self._rollout, self._rollout.outputs, fresh=True)
+        return sg.Step((1, step.outputs * 1), step.updates)
+
+
+def assigned(variables: Any, values: Any) -> dict[T.Variable, T.Tensor]:
+    """The updates that give a nest of Variables a nest of values."""
     return dict(zip(jax.tree.leaves(variables), jax.tree.leaves(values), strict=True))

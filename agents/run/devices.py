@@ -41,13 +41,14 @@ def choose_loop(config: Config, source: Source) -> str:
             "workers make their own envs for the host loop, so they need loop='host' or 'auto', "
             "and an id or a function that makes one env."
         )
-    if config.loop == "compiled" and source.jax is None:
+    pure = source.jax or source.jax_team
+    if config.loop == "compiled" and pure is None:
         raise ValueError(
-            f"The compiled loop needs a JaxEnv, or the plain id of an env with a JAX twin; "
-            f"{source.name}, as given, is neither. Use loop='host'."
+            f"The compiled loop needs a JaxEnv, a JaxTeamEnv, or the plain id of an env with a "
+            f"JAX twin; {source.name}, as given, is none of these. Use loop='host'."
         )
     if config.loop == "auto":
-        return "host" if source.jax is None or config.workers else "compiled"
+        return "host" if pure is None or config.workers else "compiled"
     return config.loop
 
 

@@ -89,13 +89,14 @@ class Ensemble(Executor):
     ) -> Compiled:
         function = sg.function(*inputs, outputs=jax.tree.leaves(step.outputs), updates=step.updates)
         state = function.writes, function.reads
-        writes, reads = ([self._paths[v] for v in variables] for variables in state)
+        homes = {v: (x, path) for x in (*self.fellows, self) for v, path in x._paths.items()}
+        writes, reads = ([homes[v] for v in variables] for variables in state)
         write_axes, read_axes = ([None if is_shared(v) else 0 for v in x] for x in state)
         axes, numbers = list(env_axes or [None] * len(inputs)), range(len(self._groups))
         vectorised = _mapped(function.pure, (write_axes, read_axes, axes), self._size)
 
-        def arguments(group: Group, arrays: list[np.ndarray]) -> tuple[list[Any], ...]:
-            return [group[x] for x in writes], [group[x] for x in reads], arrays
+        def arguments(group: int, arrays: list[np.ndarray]) -> tuple[list[Any], ...]:
+            return *([x._groups[group][path] for x, path in y] for y in (writes, reads)), arrays
 
         @functools.cache
         def program() -> futures.Future[Any]:
@@ -105,19 +106,20 @@ class Ensemble(Executor):
                 )
                 for x, i in zip(inputs, axes, strict=True)
             ]
-            return self.programs(rare=rare).jit(vectorised, *arguments(self._groups[0], blanks))
+            return self.programs(rare=rare).jit(vectorised, *arguments(0, blanks))
 
         if early:
             program()
 
-        def on(run: Any, group: Group, arrays: list[np.ndarray]) -> list[np.ndarray]:
+        def on(run: Any, group: int, arrays: list[np.ndarray]) -> list[np.ndarray]:
             given = arguments(group, arrays)
             results: list[Any] = []
             try:  # as in `sg.function`, no signal comes between the call and keeping its result
                 results.extend(itertools.starmap(run, [given]))
             finally:
                 for written, _ in results:
-                    group.update(zip(writes, written, strict=True))
+                    for (home, path), x in zip(writes, written, strict=True):
+                        home._groups[group][path] = x
             return [np.asarray(x) for x in results[0][1]]
 
         def call(*args: Any) -> list[np.ndarray]:
@@ -125,13 +127,11 @@ class Ensemble(Executor):
             shares = [[*map(self._share, arrays, axes, itertools.repeat(i))] for i in numbers]
             run = program().result()
             if len(self._groups) == 1:
-                found = [on(run, self._groups[0], shares[0])]
+                found = [on(run, 0, shares[0])]
             else:
                 # JAX would compile again in a thread with another default device.
                 placed = jax.default_device(jax.config.jax_default_device)(on)  # type: ignore[attr-defined]
-                running = [
-                    self._pool.submit(placed, run, self._groups[i], shares[i]) for i in numbers
-                ]
+                running = [self._pool.submit(placed, run, i, shares[i]) for i in numbers]
                 try:
                     found = [x.result() for x in running]
                 finally:

@@ -13,8 +13,7 @@ import numpy as np
 from agents.envs.demonstrations import OneLane
 from agents.envs.host import HostEnvs
 from agents.envs.source import Source
-from agents.envs.stages import Stage
-from agents.parts.fields import TRANSITION
+from agents.parts.fields import TRANSITION, next_name
 from agents.run.host_loop import env_seeds
 from agents.run.loop import Means, logged
 from agents.run.policy import Policy
@@ -55,7 +54,18 @@ class Evaluation:
         return f"{self.mean:.1f} ± {self.std:.1f} over {len(self.returns)} episodes{cut}{info}"
 
 
-class _Scores:
+def pooled(scores: Sequence[Evaluation]) -> Evaluation:
+    """The episodes of several actors as one Evaluation."""
+    info = Means()
+    for x in scores:
+        info.add({key: (mean * len(x.returns), len(x.returns)) for key, mean in x.info.items()})
+    returns, lengths = (
+        np.concatenate([vars(x)[k] for x in scores]) for k in ("returns", "lengths")
+    )
+    return Evaluation(returns, lengths, sum(x.capped for x in scores), info.result())
+
+
+class Scores:
     """One agent's episodes, as they end."""
 
     def __init__(self, session: Session, env: str) -> None:
@@ -64,23 +74,33 @@ class _Scores:
         self._info, self._capped = Means(), 0
 
     def add(self, score: float, length: int, info: dict[str, Any], *, capped: bool) -> None:
+        """Take an episode, with its last `info`."""
         self.episodes.append((score, length))
         self._info.add(logged(info, self._keys, self._env))
         self._capped += capped
 
     def result(self) -> Evaluation:
+        """All of them."""
         returns, lengths = zip(*self.episodes, strict=True)
         return Evaluation(np.array(returns), np.array(lengths), self._capped, self._info.result())
 
 
 def record(
-    session: Session, source: Source, episodes: int, seed: int, *, deterministic: bool
+    session: Session,
+    source: Source,
+    episodes: int,
+    seed: int,
+    *,
+    deterministic: bool,
+    actor: int | None = None,
 ) -> dict[str, np.ndarray]:
     """The transitions of the episodes that `evaluate` would score, one episode after another."""
     rows: list[list[Any]] = []
-    evaluate(session, source, episodes, seed, deterministic=deterministic, rows=rows)
-    columns = map(np.array, zip(*rows, strict=True))
-    return OneLane(zip(session.spec.fields.of(*TRANSITION), columns, strict=True))
+    evaluate(session, source, episodes, seed, deterministic=deterministic, rows=rows, actor=actor)
+    ids = Policy(session, actor).ids(len(rows))
+    ids |= {next_name(name): x for name, x in ids.items()}
+    names = [name for name in session.spec.fields.of(*TRANSITION) if name not in ids]
+    return OneLane(zip(names, map(np.array, zip(*rows, strict=True)), strict=True), **ids)
 
 
 def evaluate(
@@ -91,17 +111,19 @@ def evaluate(
     *,
     deterministic: bool,
     rows: list[list[Any]] | None = None,
+    actor: int | None = None,
 ) -> Evaluation:
     """Score the policy on `source`, leaving the training envs and the random streams alone.
 
-    The transitions are appended to `rows`, if that is given.
+    The transitions are appended to `rows`, if that is given. `actor` is as for a Policy.
     """
     params = session.env_params.get() if source.make is session.source.make else None
     if source.instance is not None and source.instance is session.source.instance:
         source = source.stand_in()
     if source.shares_envs(session.source):
         session.close()  # its episodes cannot go on
-    policy, scores, attempts = Policy(session), _Scores(session, source.name), itertools.count()
+    policy, scores = Policy(session, actor), Scores(session, source.name)
+    attempts = itertools.count()
     count = source.fixed_count or min(episodes, _COPIES)
     with (
         jax.default_device(session.devices[0]),
@@ -128,34 +150,12 @@ def evaluate(
     return found
 
 
-def evaluate_together(
-    sessions: Sequence[Session], stage: Stage, episodes: int, seed: int, *, deterministic: bool
-) -> dict[int, Evaluation]:
-    """The score of each agent that takes part in these episodes of an env that they share."""
-    policies, start = [Policy(x) for x in sessions], [True] * len(sessions)
-    scores = [_Scores(x, x.source.name) for x in sessions]
-    with contextlib.ExitStack() as stack:
-        stack.callback(stage.close)
-        for policy in policies:
-            stack.enter_context(policy.drawing_from(seed, deterministic=deterministic))
-        while stage.episodes < episodes:
-            actions = {
-                i: policies[i].choose(obs, start[i], deterministic=deterministic)[0]
-                for i, obs in stage.obs.items()
-            }
-            for i, step in stage.step(actions).items():
-                start[i] = bool(step.episodes)
-                for _, score, length in step.episodes:
-                    scores[i].add(score, length, step.infos[0], capped=length >= CAP)
-    return {i: x.result() for i, x in enumerate(scores) if x.episodes}
-
-
 def _play(
     envs: HostEnvs,
     act: Callable[[list[np.ndarray], np.ndarray], Any],
     episodes: int,
     seeds: Callable[[], list[int]],
-    found: _Scores,
+    found: Scores,
     rows: list[list[Any]] | None,
     *,
     limited: bool,

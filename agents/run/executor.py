@@ -23,9 +23,11 @@ class Executor:
     Attributes:
         alone: Whether it runs one member. Data may then decide how many rounds a call runs, and
             the cost of a call's many small arrays is not shared.
+        fellows: Those of all agents in its Team, whose Variables its Steps may also use.
     """
 
     alone = True
+    fellows: Sequence[Any] = ()
 
     def __init__(self, width: float, device: Any) -> None:
         self._programs = sg.Programs(compiler_options=compiler_options(width, device))

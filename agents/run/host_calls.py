@@ -16,6 +16,7 @@ from agents.run.session import Session
 
 _CHOSEN = Kind.ACTION, Kind.RECORDED, Kind.MEMORY, Kind.KEPT
 _STEPPED = Kind.NEXT_OBS, Kind.OUTCOME, Kind.INFO
+_OF_TEAM = Kind.TEAM, Kind.NEXT_TEAM
 
 
 class Calls(NamedTuple):
@@ -23,7 +24,7 @@ class Calls(NamedTuple):
 
     names: list[str]  # the fields of a row
     feed: Feed  # makes the arguments of `learn`
-    learn: Compiled
+    learn: Compiled  # for an agent with a role, it first takes the steps since the last call
     overlap: Overlap | None  # if a round can begin before its last step has ended
     begin: Compiled  # takes whether the envs restart
     act: Compiled  # takes the step's number, obs and memory; gives chosen fields and memory
@@ -42,9 +43,11 @@ def compile_calls(session: Session, program: Program, *, whole_rounds: bool, fre
     act = sg.Step(skipping_networks(chosen, [*obs.values(), *memory.values()]))
 
     names, rollout = (
-        [*obs, *fields.of(*_CHOSEN), *fields.of(*_STEPPED)],
+        [*obs, *fields.of(*_CHOSEN), *fields.of(*_STEPPED), *fields.of(*_OF_TEAM)],
         program.rollout(fresh=fresh),
     )
+    elapsed = [T.Placeholder((), "int32")] if program.spec.source.role else []
+    packs = executor.alone and not any(x.program.needs_peers for x in session.fellows)
     feed = Feed({x: rollout[x] for x in names}, [*obs], len(session.members), as_one=executor.alone)
     # A narrow network's update is over before another thread has woken.
     splits = fresh and program.splits and executor.alone and session.width > NARROW
@@ -52,7 +55,7 @@ def compile_calls(session: Session, program: Program, *, whole_rounds: bool, fre
     if splits:
         learn = program.round_in_two(rollout, early, made).clone(feed.fields)
     else:
-        learn = program.round(rollout, fresh=fresh).clone(feed.fields)
+        learn = program.round(rollout, *elapsed, fresh=fresh).clone(feed.fields)
     after = sg.Step()
     if whole_rounds:
         # Acting then need write nothing, which is faster: its streams move once a round, and the
@@ -61,10 +64,10 @@ def compile_calls(session: Session, program: Program, *, whole_rounds: bool, fre
         act = sg.Step(sg.clone(act.outputs, {stream: stream + tick for stream in act.updates}))
 
     # Acting reads a copy of its own, so that its program is the same whatever the loss has.
-    copy = Pack(act if executor.alone else sg.Step(), apart=act.updates)
+    copy = Pack(act if packs else sg.Step(), apart=act.updates)
     after = (after.when(~early) if splits else after).then(copy.gather)
     learn = sg.Step(learn.outputs, learn.then(after).updates)
-    pack = Pack(learn if executor.alone else sg.Step(), apart=act.updates | copy.gather.updates)
+    pack = Pack(learn if packs else sg.Step(), apart=act.updates | copy.gather.updates)
     begin = program.routine.restart().when(restarting).then(pack.gather).then(copy.gather)
     end = pack.scatter.then(sg.Step.then(*program.report()))
     end = sg.Step([x[None] for x in end.outputs[1]], end.updates)
@@ -75,7 +78,8 @@ def compile_calls(session: Session, program: Program, *, whole_rounds: bool, fre
         overlap = Overlap(in_two, feed.inputs, session.devices[0])
         call: Compiled = overlap.finish
     else:
-        call = executor.compile(feed.inputs, pack.apply(learn), env_axes=feed.env_axes, early=True)
+        given, axes = [*elapsed, *feed.inputs], [*[None] * len(elapsed), *feed.env_axes]
+        call = executor.compile(given, pack.apply(learn), env_axes=axes, early=True)
     return Calls(
         names,
         feed,

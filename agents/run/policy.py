@@ -15,7 +15,7 @@ from agents.envs.border import refuse_strays
 from agents.envs.masks import flat_mask
 from agents.learn.acting import restarted
 from agents.learn.program import Program
-from agents.parts.fields import Kind
+from agents.parts.fields import ID_FIELD, Kind
 from agents.parts.spaces import Layout
 from agents.run.session import Session
 
@@ -26,18 +26,30 @@ class Policy:
     """Acts as the member that a Session's Variables show.
 
     Attributes:
+        actor: Which of the actors that share its weights it is, if it is one of them.
         memory: What the last call left.
     """
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, session: Session, actor: int | None = None) -> None:
+        self.session, self.actor = session, actor
         self.memory: Named = {}
+
+    def ids(self, rows: int) -> Named:
+        """The field with the actor's id, if the networks see one."""
+        if (role := self.session.source.role) is None or not role.group.ids:
+            return {}
+        if self.actor is None:
+            raise ValueError(
+                f"These weights serve {list(role.group.names)}, and need to know which acts. Load "
+                f"the Team's folder, and use team[{role.group.names[0]!r}]."
+            )
+        return {ID_FIELD: np.full(rows, self.actor, "int32")}
 
     def act(
         self, obs: Any, state: Any, start: Any, mask: Any, *, deterministic: bool
     ) -> tuple[Any, dict[str, Any]]:
         """The action and the extras of `Agent.act`."""
-        fields, width = self._session.spec.fields, self._session.source.mask
+        fields, width = self.session.spec.fields, self.session.source.mask
         leaves, single = as_batch(fields.seen, obs, "obs")
         if not all(np.isfinite(x).all() for x in leaves if x.dtype.kind == "f"):
             warnings.warn("obs holds NaN or inf, so the action may mean nothing.", stacklevel=3)
@@ -62,7 +74,7 @@ class Policy:
 
         That begins as `state`, or else the last call's, and is cleared where an episode `start`s.
         """
-        program, rows = self._session.program, len(obs[0])
+        program, rows = self.session.program, len(obs[0])
         memory, layout = program.acting.memory, program.fields.actions
         if state is None and self.memory.keys() == memory.keys():
             state = {name: x for name, x in self.memory.items() if len(x) == rows}
@@ -75,7 +87,7 @@ class Policy:
         if any(len(x) != rows for x in old):
             raise ValueError(f"The state must have a row for each of the {rows} observations.")
         given = [*old, np.broadcast_to(start, rows)] if memory else []
-        fields, left = self._function(deterministic)(*obs, *given)
+        fields, left = self._function(deterministic)(*obs, *self.ids(rows).values(), *given)
         self.memory = left  # which another thread may replace at once
         return layout.to_env([fields[name] for name in layout.names("action")]), fields, left
 
@@ -98,9 +110,9 @@ class Policy:
             start = T.Placeholder((None,), bool, "episode_start")
             choice = acting.on(obs, restarted(acting.memory, start), deterministic=deterministic)
             inputs = [*obs, *acting.memory.values(), start] if acting.memory else obs
-            return self._session.executor.function(inputs, sg.Step(tuple(choice)))
+            return self.session.executor.function(inputs, sg.Step(tuple(choice)))
 
-        return self._session.cached(("act", deterministic), make)
+        return self.session.cached(("act", deterministic), make)
 
 
 def as_batch(layout: Layout, value: Any, field: str) -> tuple[list[np.ndarray], bool]:

@@ -11,7 +11,6 @@ import symgraph as sg
 import symgraph.tensor as T
 from agents.learn.state import assign
 from agents.options.option import count
-from agents.run.compiled_loop import one_round
 from agents.run.session import Session
 
 PureState = dict[str, Any]
@@ -19,6 +18,8 @@ PureState = dict[str, Any]
 
 def functions(session: Session) -> tuple[Callable[[Any], PureState], Callable[[PureState], Any]]:
     """See `Agent.pure`."""
+    if session.source.role is not None:
+        raise ValueError("pure is for an agent with envs of its own, and this one is in a Team.")
     if session.envs is None:
         raise ValueError(
             f"pure needs the compiled loop, and this agent has the {session.loop_name} one. Give "
@@ -63,12 +64,12 @@ class _Training:
         seed = T.Placeholder((2,), "uint32")
         drawn = [v for v in session.state.graph.state.values() if v.path in self._variables]
         first = sg.initial_values([v for v in drawn if v is not spec.clock.total], seed=seed)
-        start = sg.Step(updates=first).then(envs.start)
+        start = sg.Step(updates=first).then(envs.start([envs]))
         self._start = sg.function(seed, updates=start.updates)
         held = (v for v in session.state.variables.values() if v not in first)
         self._given = {v: session.state.first_value(v) for v in held}
         ended = sg.Step((envs.episodes.sum(1), spec.clock.steps), {envs.episodes: 0})
-        step = one_round(program, envs).then(ended).then(program.report()[0])
+        step = envs.round([envs]).then(ended).then(program.report()[0])
         self._round = sg.function(outputs=step.outputs, updates=step.updates)
 
     def init(self, seed: Any) -> PureState:

@@ -96,7 +96,7 @@ def update(session: Session, updates: int) -> dict[str, float]:
 
     def make(program: Program) -> sg.Function:
         count = T.Placeholder((), "int32")
-        step = program.reporting(program.routine.replayed().repeat(count))
+        step = program.reporting(program.linked(program.routine.replayed()).repeat(count))
         return session.executor.function([count], step)
 
     function, totals, tally = session.cached("update", make), [], Tally()

@@ -97,16 +97,9 @@ class Seat:
 
     def observe(self, step: Transition) -> bool:
         """Take the envs' answer to `act`. Returns whether that completed a round."""
-        row = (*self._acted, *step.next_obs, step.reward, step.terminated, step.truncated)
-        for key, like in self._infos:
-            row += (self._info(key, like, step),)
-        for i, score, length in step.episodes:
-            tally = self._tallies[i // self._n]
-            tally.episodes += 1
-            tally.of_episodes.add({"episode_return": (score, 1), "episode_length": (length, 1)})
-            if self._logged:
-                found = logged(step.infos[i], self._logged, self.session.source.name)
-                tally.of_episodes.add({f"info/{key}": x for key, x in found.items()})
+        row = self._row(step)
+        if step.episodes:
+            self._count(step)
         for state in self._memory.values():
             state[step.starting] = 0
         if step.skipped is None:
@@ -118,6 +111,21 @@ class Seat:
         rows, self._rows, self._tick = self._rows, [], 0
         self._functions.learn(*self._functions.feed.encode(rows))
         return True
+
+    def _row(self, step: Transition) -> Row:
+        row = (*self._acted, *step.next_obs, step.reward, step.terminated, step.truncated)
+        for key, like in self._infos:
+            row += (self._info(key, like, step),)
+        return row
+
+    def _count(self, step: Transition) -> None:
+        for i, score, length in step.episodes:
+            tally = self._tallies[i // self._n]
+            tally.episodes += 1
+            tally.of_episodes.add({"episode_return": (score, 1), "episode_length": (length, 1)})
+            if self._logged:
+                found = logged(step.infos[i], self._logged, self.session.source.name)
+                tally.of_episodes.add({f"info/{key}": x for key, x in found.items()})
 
     def _attach(self, program: Program) -> None:
         """Episodes go on. Rows that wait for a round are dropped, as their fields may differ."""

@@ -6,7 +6,7 @@ import contextlib
 import copy
 import dataclasses
 import threading
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, TypeVar
 
 import symgraph as sg
@@ -20,13 +20,15 @@ from agents.envs.copies import copy_env
 from agents.envs.source import Source
 from agents.learn.backfill import check_computable, filling
 from agents.learn.learner import Learner, declare_for, own_bytes
+from agents.learn.peers import Peer
 from agents.learn.program import Program
 from agents.learn.state import State, Values, assign, is_stream
 from agents.options.config import Config
 from agents.parts.state import Lifetime, is_shared, lifetime_of
 from agents.parts.storage import check_room
 from agents.run import devices
-from agents.run.compiled_envs import CompiledEnvs
+from agents.run.compiled_envs import CompiledEnvs, CompiledLanes
+from agents.run.compiled_team import TeamLanes
 from agents.run.ensemble import Ensemble
 from agents.run.env_params import EnvParams
 from agents.run.executor import Executor
@@ -52,6 +54,7 @@ class Session:
         width: That of its widest layer, as declared.
         env_params: Those of a JaxEnv.
         loop: The one that runs it, once there is one.
+        fellows: In a Team whose agents have roles, the Sessions of all of them, in order.
         overlap: That of the host loop, while it runs and has one.
         total_steps: The steps that schedules run over, once that is known.
         knows_data: Whether its normalisers have seen its Dataset.
@@ -72,6 +75,7 @@ class Session:
         self.algorithm, self.members = algorithm, [member]
         self.loop_name = devices.choose_loop(config, source)
         self.loop: Loop | None = None
+        self.fellows: Sequence[Session] = ()
         self.overlap: Overlap | None = None
         self.knows_data = self.warned = False
         self.rounds_per_call = 1
@@ -97,6 +101,11 @@ class Session:
     def title(self) -> str:
         """Its algorithm and its env, in words."""
         return f"{self.algorithm.__name__} on {self.source.name}"
+
+    @property
+    def place(self) -> str:
+        """Where it runs, in words."""
+        return self.devices[0].platform
 
     @property
     def steps(self) -> int:
@@ -126,7 +135,7 @@ class Session:
         return self.state
 
     @property
-    def envs(self) -> CompiledEnvs | None:
+    def envs(self) -> CompiledLanes | None:
         """Those of the compiled loop."""
         _ = self.program
         return self._envs
@@ -217,10 +226,16 @@ class Session:
         # The graph's own Variables hold one more buffer, through which members are shown.
         what = f"The replay of {sharing} members (buffer_size)"
         check_room((sharing + 1) * self.replay_bytes, what, self.devices[0])
-        size, threads = devices.divide(count, self.devices, self.loop_name, self.width)
+        width = 0 if self.source.role else self.width  # a Team's agents must be divided alike
+        size, threads = devices.divide(count, self.devices, self.loop_name, width)
         self.members = members
         self.executor = Ensemble(self.width, count, self.devices, size=size, threads=threads)
         self._complete()
+
+    def join(self, fellows: Sequence[Session]) -> None:
+        """Become one of a Team's Sessions, once all have their members."""
+        self.fellows, self._cache = fellows, {}
+        self.executor.fellows = [x.executor for x in fellows]
 
     @contextlib.contextmanager
     def edit(self, scope: sg.Scope) -> Iterator[Declaration]:
@@ -281,7 +296,7 @@ class Session:
         twin.state, twin.spec, twin._learner, twin.env_params, own = copy.deepcopy(
             (self.state, self.spec, self._learner, self.env_params, own), memo
         )
-        twin.members, twin.loop, twin.overlap = [own], None, None
+        twin.members, twin.loop, twin.overlap, twin.fellows = [own], None, None, ()
         twin.executor = Executor(self.width, self.devices[0])
         values = {path: v.array for path, v in twin.state.saved.items()}
         twin._derive()
@@ -301,17 +316,28 @@ class Session:
         self.spec = spec_of(g)
 
     def _derive(self) -> Program:
-        self._program, self._cache = None, {}
+        self._program = None
+        for session in (self, *self.fellows):  # their calls may run this one's policy
+            session._cache = {}
         with self.state.deriving():
             program = Program(self.spec, self._learner)
             unroll = 1 if self.devices[0].platform == "cpu" else 8
-            compiled, params = self.loop_name == "compiled", self.env_params.variables
-            self._envs = CompiledEnvs(program, params, unroll) if compiled else None
+            self._envs: CompiledLanes | None = None
+            if self.loop_name == "compiled" and self.source.role is None:
+                self._envs = CompiledEnvs(program, self.env_params.variables, unroll)
+            elif self.loop_name == "compiled":
+                self._envs = TeamLanes(program, unroll)
+        if program.needs_peers:
+            program.peers = self._peers
         body = program.body
         tracked = [variable for variable, _ in (*body.moving, *body.before, *body.after)]
         self.state.adopt(program.tensors, {*program.update.params, *tracked})
         self._program = program
         return program
+
+    def _peers(self) -> list[Peer]:
+        programs = (x.program for x in self.fellows)
+        return [Peer(x.acting, x.fields, x.targets.twins) for x in programs]
 
     def _refuse_derived(self, spec: Spec) -> None:
         for x in sg.ancestors(spec.body):

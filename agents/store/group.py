@@ -9,7 +9,7 @@ import contextlib
 import os
 import re
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +19,8 @@ from agents.store import checkpoint
 from agents.store.checkpoint import MANIFEST, CheckpointError
 
 GROUP = "group.json"
-_FOLDER = re.compile(r"\w[\w.-]*(/checkpoint)?")
+TEAM, TEAMS = "Team", "Teams"  # the kinds beside "Population"; the second is a Population of teams
+_FOLDER = re.compile(r"(seed-[\d.]+/)?\w[\w.-]*(/checkpoint)?")
 
 
 class Saved(NamedTuple):
@@ -78,13 +79,32 @@ def dissolve(root: Path) -> None:
 def names_in(root: Path) -> list[str]:
     """The names of the members' folders, if `root` holds a group."""
     with contextlib.suppress(CheckpointError):
-        return [x.partition("/")[0] for x in (_committed(root) or {}).get("folders", ())]
+        return members_of(_committed(root) or {})
     return []
+
+
+def members_of(about: dict[str, Any]) -> list[str]:
+    """The members' folders that a `group.json` names."""
+    return [x.removesuffix("/checkpoint") for x in about.get("folders", ())]
+
+
+def is_team(root: Path) -> bool:
+    """Whether `root` holds one Team, with its `group.json`."""
+    with contextlib.suppress(CheckpointError):
+        return (_committed(root) or {}).get("kind") == TEAM
+    return False
+
+
+def describe(root: Path, about: dict[str, Any], folders: Sequence[str]) -> None:
+    """Let checkpoints that a larger group has committed also be read as a group of their own."""
+    checkpoint.write_json(root / GROUP, about | {"folders": folders, "generation": "settled"})
 
 
 def is_level(root: Path) -> bool:
     """Whether all members that have not diverged are at one step, and so can train together."""
     about, saved = read(root)
+    if about["kind"] == TEAMS:  # their agents count steps each in its own way
+        return True
     pairs = zip(saved, about["diverged"], strict=True)
     return len({x.manifest["steps"] for x, cause in pairs if not cause}) <= 1
 
@@ -101,13 +121,11 @@ def read(
     if (about := _committed(root)) is not None:
         folders = [root / x for x in about["folders"]]
         manifests = [_staged(about["generation"])] * len(folders)
+    elif teams := _numbered(root, r"seed-(\d+)", is_team):
+        return _of_teams(root, teams)
     else:
-        kind = "Population" if any(root.glob("seed-*")) else "Team"
-        pattern = re.compile(r"seed-(\d+)" if kind == "Population" else r"(\d+)-.*")
-        found = sorted(
-            (int(match[1]), x.name) for x in root.glob("*/") if (match := pattern.fullmatch(x.name))
-        )
-        names = names or [name for _, name in found]
+        kind = "Population" if any(root.glob("seed-*")) else TEAM
+        names = names or _numbered(root, r"seed-(\d+)" if kind == "Population" else r"(\d+)-.*")
         folders = [checkpoint.locate(root / name) for name in names or [""]]
         about, manifests = {"kind": kind, "folders": list(names)}, [MANIFEST] * len(folders)
     saved = []
@@ -116,6 +134,26 @@ def read(
         folder = folder if (folder / name).exists() else checkpoint.locate(folder)
         saved.append(Saved(folder, checkpoint.read_manifest(folder, name)))
     return about, saved
+
+
+def _numbered(root: Path, pattern: str, wanted: Callable[[Path], bool] = Path.is_dir) -> list[str]:
+    """The folders whose names match, in the order of their numbers."""
+    matches = (re.fullmatch(pattern, x.name) for x in root.glob("*/") if wanted(x))
+    return [x[0] for x in sorted(filter(None, matches), key=lambda x: (int(x[1]), x[0]))]
+
+
+def _of_teams(root: Path, names: Sequence[str]) -> tuple[dict[str, Any], list[Saved]]:
+    """`read`, for teams that were trained one after another."""
+    abouts, saved = zip(*(read(root / name) for name in names), strict=True)
+    places = [(i, k) for k in range(len(saved[0])) for i in range(len(names))]  # agent by agent
+    if len({len(x) for x in saved}) > 1:
+        raise CheckpointError(f"The teams in {root} have other agents. Load each by itself.")
+    return abouts[0] | {
+        "kind": TEAMS,
+        "seeds": [x["seed"] for x in abouts],
+        "folders": [f"{names[i]}/{abouts[i]['folders'][k]}" for i, k in places],
+        "diverged": [abouts[i]["diverged"][k] for i, k in places],
+    }, [saved[i][k] for i, k in places]
 
 
 def _committed(root: Path) -> dict[str, Any] | None:

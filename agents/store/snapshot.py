@@ -9,6 +9,7 @@ import numpy as np
 
 import symgraph as sg
 from agents.envs.dataset import Recording
+from agents.envs.lineup import Lineup, Role
 from agents.envs.source import Source
 from agents.envs.spaces import space_from_json, space_to_json
 from agents.learn.state import Values, assign
@@ -57,6 +58,7 @@ def take(
                 "paths": [v.path for v in session.env_params.variables],
             },
             "data": source.recording and {x: vars(source.recording)[x] for x in _RECORDING},
+            "role": source.role and [source.role.lineup.to_json(), source.role.number],
         },
         "seed": member.seed,
         "options": options,
@@ -130,6 +132,7 @@ def saved_source(manifest: dict[str, Any]) -> Source:
         observations, actions = (
             space_from_json(about[f"{x}_space"]) for x in ("observation", "action")
         )
+        role = about.get("role") and Role(Lineup.from_json(about["role"][0]), about["role"][1])
     except ValueError as error:
         raise CheckpointError(str(error)) from None
     return Source(
@@ -140,6 +143,7 @@ def saved_source(manifest: dict[str, Any]) -> Source:
         mask=about["mask"],
         saved_id=about["id"],
         recording=Recording(**about["data"]) if about.get("data") else None,
+        role=role,
     )
 
 
@@ -154,8 +158,7 @@ def _values(session: Session, index: int, saved: Saved) -> Values:
     arrays = checkpoint.read_arrays(saved.folder, manifest, state.in_pieces())
     migrate(manifest, arrays, state)
     added = added_since(arrays, state)
-    if source.mask and not manifest["env"]["mask"]:
-        arrays |= _open_masks(session, arrays)
+    arrays = _defaults(session, arrays) | arrays
     replay, fresh = state.paths(Lifetime.REPLAY), []
     if source.recording is not None and not _same_data(session, manifest):
         fresh = [*replay, *manifest["replay"]]  # it learns from its own Dataset
@@ -187,13 +190,13 @@ def _values(session: Session, index: int, saved: Saved) -> Values:
     return values
 
 
-def _open_masks(session: Session, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """For the stored rows of an agent that saw no mask, masks that allow all actions."""
+def _defaults(session: Session, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """For stored rows, in case their agent saw no mask or had no absent actors."""
     return {
         path.removesuffix("reward") + name: mask
         for path, x in arrays.items()
         if path.endswith("/fields/reward")
-        for name, mask in session.spec.fields.open_masks(len(x)).items()
+        for name, mask in session.spec.fields.defaults(len(x)).items()
     }
 
 

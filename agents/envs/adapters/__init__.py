@@ -1,4 +1,4 @@
-"""Other packages' JAX envs as JaxEnvs, and the ids that name them, such as `brax:ant`."""
+"""Other packages' envs, and the ids that name them, such as `brax:ant`."""
 
 import dataclasses
 import json
@@ -7,24 +7,27 @@ from typing import Any
 
 from agents.envs.adapters.common import library
 from agents.envs.adapters.gymnax_like import from_craftax, from_gymnax
+from agents.envs.adapters.jaxmarl import from_jaxmarl
 from agents.envs.adapters.jumanji import from_jumanji
+from agents.envs.adapters.pettingzoo import from_pettingzoo
 from agents.envs.adapters.physics import from_brax, from_playground
-from agents.envs.jax_env import JaxEnv
 
-__all__ = ["BY_PREFIX", "library", "make"]
+__all__ = ["BY_PREFIX", "OF_TEAMS", "library", "make"]
 
-BY_PREFIX: dict[str, Callable[..., JaxEnv]] = {
+OF_TEAMS: dict[str, Callable[..., Any]] = {"jaxmarl": from_jaxmarl, "pettingzoo": from_pettingzoo}
+BY_PREFIX: dict[str, Callable[..., Any]] = {
+    **OF_TEAMS,
     "gymnax": from_gymnax,
     "craftax": from_craftax,
     "brax": from_brax,
     "playground": from_playground,
     "jumanji": from_jumanji,
 }
-_made: dict[str, JaxEnv] = {}  # a new JaxEnv would compile again at each evaluation
+_made: dict[str, Any] = {}  # a new env would compile again at each evaluation
 
 
-def make(env_id: str, kwargs: Mapping[str, Any]) -> JaxEnv:
-    """The env of an id such as `brax:ant`. `kwargs` go to its adapter."""
+def make(env_id: str, kwargs: Mapping[str, Any]) -> Any:
+    """What the adapter gives for an id such as `brax:ant`, and for these arguments."""
     prefix, _, name = env_id.strip().partition(":")
     prefix = prefix.lower()
     key = json.dumps([prefix, name, kwargs], sort_keys=True, default=lambda x: [repr(x), id(x)])
@@ -33,5 +36,5 @@ def make(env_id: str, kwargs: Mapping[str, Any]) -> JaxEnv:
             env = BY_PREFIX[prefix](name, **kwargs)
         except (TypeError, KeyError) as error:
             raise ValueError(f"{env_id} cannot be made: {error}") from error
-        _made[key] = dataclasses.replace(env, name=f"{prefix}:{env.name}")
+        _made[key] = env if callable(env) else dataclasses.replace(env, name=f"{prefix}:{env.name}")
     return _made[key]

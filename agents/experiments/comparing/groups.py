@@ -9,18 +9,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agents.base.agent import Agent, session_of
+from agents.base.configs import as_one, config_in
 from agents.base.population import Population, shared_session
-from agents.base.team import Team
+from agents.base.team import Team, squad_of
+from agents.base.teams import Teams
 from agents.options.files import RUN_KEYS, read_config
 from agents.options.literals import to_json
 from agents.run.history import History
-from agents.store.group import names_in
+from agents.store.group import is_team, members_of
 from agents.store.group import read as read_group
 from agents.store.run_folder import planned_in, read_metrics
 from agents.store.tasks import Task, task_of, tasks_in
 
 # Runs that differ in these alone are repeats of one another.
-_ASIDE = dict.fromkeys({"seed", *RUN_KEYS} - {"eval_env", "eval_env_kwargs", "stop_at", "patience"})
+_ASIDE = dict.fromkeys(
+    {"seed", *RUN_KEYS} - {"eval_env", "eval_env_kwargs", "eval_opponent", "stop_at", "patience"}
+)
 
 
 class Run(NamedTuple):
@@ -51,6 +55,8 @@ def last_returns(history: History, name: str) -> float:
 
 
 def runs_of(group: Any, episodes: int) -> list[Run]:
+    if isinstance(group, Teams):
+        return runs_of(list(group), episodes)
     if isinstance(group, Population):
         pairs = zip(group.histories, group.evaluate(episodes), strict=True)
         task = task_of(shared_session(group).source)
@@ -59,24 +65,51 @@ def runs_of(group: Any, episodes: int) -> list[Run]:
         task = task_of(session_of(group).source)
         return [Run(group.history, group.evaluate(episodes).mean, {}, task, played=True)]
     if isinstance(group, Team):
-        raise ValueError("A Team's actors are no seeds. Compare their histories.")
+        history = _mean([agent.history for agent in squad_of(group).agents])
+        arena = squad_of(group).casting.arena
+        history.task = task = Task(arena.name, dict(arena.kwargs))
+        return [Run(history, as_one(group.evaluate(episodes)).mean, {}, task, played=True)]
     if isinstance(group, History):
         return [Run(group, None, {})]
     if not isinstance(group, str | os.PathLike):
         return [run for item in group for run in runs_of(item, episodes)]
-    if names_in(Path(group)) and read_group(group)[0]["kind"] == "Team":
-        raise ValueError(f"{group} holds a Team, whose actors are no seeds. Name actors' folders.")
     if cells := planned_in(Path(group)):
         return runs_of(cells, episodes)
-    own = Path(group, "metrics.csv")
-    if not (logs := [own] if own.is_file() else sorted(Path(group).glob("*/metrics.csv"))):
+    own = Path(group)
+    if not (folders := [own] if _is_run(own) else sorted(filter(_is_run, own.glob("*/")))):
         raise ValueError(f"There is no run in {group}: it has no metrics.csv.")
-    return [_read(log.parent) for log in logs]
+    return list(map(_read, folders))
+
+
+def history_in(folder: Path) -> History:
+    """That of a run. A Team's has the means over its agents."""
+    if is_team(folder):
+        about = read_group(folder)[0]
+        return _mean([history_in(folder / name) for name in members_of(about)])
+    history = History()
+    history.rows = read_metrics(folder / "metrics.csv")
+    return history
+
+
+def _mean(histories: list[History]) -> History:
+    """The rows of a Team's agents were logged at the same moments."""
+    found = History()
+    for rows in zip(*histories, strict=False):
+        row = {name: max(x.get(name, 0) for x in rows) for name in ("step", "episodes", "seconds")}
+        for name in ("episode_return", "episode_length", "eval_mean"):
+            if values := [x[name] for x in rows if name in x]:
+                row[name] = float(np.mean(values))
+        found.rows.append(row)
+    return found
+
+
+def _is_run(folder: Path) -> bool:
+    return (folder / "metrics.csv").is_file() or is_team(folder)
 
 
 def _read(folder: Path) -> Run:
-    history, summary = History(), folder / "summary.json"
-    history.rows, config = read_metrics(folder / "metrics.csv"), read_config(folder / "config.json")
+    history, summary = history_in(folder), folder / "summary.json"
+    config = config_in(folder) or read_config(folder / "config.json")
     try:
         score = json.loads(summary.read_bytes())["eval_mean"] if summary.exists() else None
         history.task, scored_on = tasks_in(folder, config)
@@ -95,7 +128,7 @@ def by_config(folders: Any) -> dict[str, list[Run]]:
             groups.setdefault(cell.parent, (name, []))[1].extend(runs_of(cell, 0))
         if cells:
             continue
-        single, runs = (folder / "metrics.csv").is_file(), runs_of(folder, 0)
+        single, runs = _is_run(folder), runs_of(folder, 0)
         keys = [json.dumps(to_json(run.config | _ASIDE), sort_keys=True) for run in runs]
         first = runs[0].config
         varied = [x for x in first if any(run.config.get(x) != first[x] for run in runs)]

@@ -1,8 +1,10 @@
-"""Score a saved agent, or each of a run's seeds, on the real env."""
+"""Score a saved agent or Team, or each of a run's seeds, on the real env."""
 
 from collections.abc import Sequence
 
 from agents.base.agent import session_of
+from agents.base.configs import as_one
+from agents.base.team import Team
 from agents.envs.resolve import resolve_other
 from agents.experiments.comparing.groups import in_words
 from agents.experiments.comparing.statistics import interquartile_mean
@@ -19,6 +21,7 @@ def main(argv: Sequence[str]) -> None:
     parser.add_argument(
         "--env-kwargs", metavar="ARGS", action=Merged, help="for gymnasium.make, over the run's"
     )
+    parser.add_argument("--opponent", metavar="WHO", help="for a Team: random, or a saved agent")
     args, folders = parser.read(argv)
     means, tasks = [], []
     for name, folder in folders.items():
@@ -26,9 +29,15 @@ def main(argv: Sequence[str]) -> None:
         kwargs = (kwargs or {}) | (args.env_kwargs or {})
         how = {"seed": args.seed, "deterministic": not args.stochastic}
         how |= ({"env": env} if env else {}) | ({"env_kwargs": kwargs} if kwargs else {})
-        score = agent.evaluate(args.episodes, **how)
-        means.append(score.mean)
-        tasks.append(task_of(resolve_other(session_of(agent).source, env, kwargs)))
+        if isinstance(agent, Team):
+            found = agent.evaluate(args.episodes, opponent=args.opponent, **how)
+            score = "".join(f"\n  {actor}: {x}" for actor, x in found.items())
+        elif args.opponent is not None:
+            raise ValueError(f"--opponent is for a Team, and {folder} holds one agent.")
+        else:
+            score = found = agent.evaluate(args.episodes, **how)
+            tasks.append(task_of(resolve_other(session_of(agent).source, env, kwargs)))
+        means.append(as_one(found).mean)
         title = ", ".join(filter(None, (type(agent).__name__, name and f"{name},")))
         print(f"{title} after {agent.steps:,} steps: {score}", flush=True)
     if mixed := in_words(tasks):

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+from agents.base.agent import Agent, second_handle, session_of
 from agents.experiments.flags import RunParser, path
 from agents.experiments.policy_export import format_of, prepare
+from agents.experiments.request import folder_name
 from agents.store.checkpoint import replace_file
 
 
@@ -11,7 +13,10 @@ def main(argv: Sequence[str]) -> None:
     """Run the verb."""
     parser = RunParser("export", __doc__)
     parser.add_argument(
-        "-o", "--out", metavar="FILE", help="default: policy.FORMAT; seeds add -seed-S to its stem"
+        "-o",
+        "--out",
+        metavar="FILE",
+        help="default: policy.FORMAT; seeds and actors add to its stem",
     )
     parser.add_argument(
         "--format",
@@ -23,8 +28,20 @@ def main(argv: Sequence[str]) -> None:
     given = path(args.out or f"policy.{args.format or 'onnx'}")
     format = format_of(given, args.format)
     # All are checked first, so that a refusal leaves no mixture of old and new files.
-    found = {name: prepare(parser.load(args, x).agent, format) for name, x in folders.items()}
+    found = {
+        "-".join(filter(None, (name.replace("/", "-"), actor))): prepare(agent, format)
+        for name, folder in folders.items()
+        for actor, agent in _by_actor(parser.load(args, folder).agent).items()
+    }
     for name, (content, inputs, outputs) in found.items():
         out = given.with_stem(f"{given.stem}-{name}") if name else given
         replace_file(out, content)
         print(f"Saved in {out}: {', '.join(inputs)} -> {', '.join(outputs)}")
+
+
+def _by_actor(agent: Agent) -> dict[str, Agent]:
+    """Shared weights that see an id are another policy for each actor."""
+    role = session_of(agent).source.role
+    if role is None or not role.group.ids:
+        return {"": agent}
+    return {folder_name(str(x)): second_handle(agent, i) for i, x in enumerate(role.group.names)}

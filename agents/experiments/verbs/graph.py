@@ -3,9 +3,10 @@
 import warnings
 from collections.abc import Sequence
 
+from agents.base.configs import agents_in, from_config
 from agents.experiments.agent_flags import Parser
 from agents.experiments.flags import path
-from agents.options.files import RUN_KEYS, from_config
+from agents.options.files import RUN_KEYS
 
 
 def main(argv: Sequence[str]) -> None:
@@ -27,7 +28,8 @@ def main(argv: Sequence[str]) -> None:
     args, config = parser.read(argv)
     if args.out and args.out.suffix.lower() != ".svg":
         raise ValueError(f"The drawing is an SVG file, so {args.out} should end in .svg.")
-    agent = from_config({key: x for key, x in config.items() if key not in ("steps", *RUN_KEYS)})
+    built = from_config({key: x for key, x in config.items() if key not in ("steps", *RUN_KEYS)})
+    agent = agents_in(built)[0]
     if args.out is None:
         if args.depth is not None:
             warnings.warn("--depth has an effect only on a drawing, with -o.", stacklevel=1)

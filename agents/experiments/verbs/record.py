@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Sequence
 
+from agents.base.team import Team
 from agents.envs import formats
 from agents.envs.resolve import resolve
 from agents.experiments.film import film
@@ -39,6 +40,8 @@ def main(argv: Sequence[str]) -> None:
             score = film(agent, args.out, env=shown, episodes=args.episodes or 1, **how)
         print(f"Saved {score} in {args.out}")
         return
+    if isinstance(agent, Team):
+        raise ValueError(f"{args.run} holds a Team, and a dataset is of one actor. Record a .gif.")
     arrays = agent.record(args.episodes or 10, env=other and other.make, **how)
     spaces = formats.Wanted(agent.observation_space, agent.action_space)
     formats.write(args.out, arrays, spaces, type(agent).__name__)

@@ -9,17 +9,17 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from agents.base.configs import from_config
 from agents.envs import EnvError
 from agents.experiments import cluster, grid, runs
+from agents.experiments.comparing.groups import history_in
 from agents.experiments.comparing.one_task import Comparison
 from agents.experiments.comparing.statistics import interquartile_mean
 from agents.experiments.comparison import save_curves
 from agents.experiments.flags import quoted
 from agents.experiments.request import Request, read_request
-from agents.options.files import from_config
-from agents.run.history import History
 from agents.run.loop import DivergenceError
-from agents.store.run_folder import dissolved, locked, read_metrics
+from agents.store.run_folder import dissolved, locked
 
 _FAULTS = (DivergenceError, EnvError)  # these end one run, and the others go on
 
@@ -28,14 +28,12 @@ class _Work(NamedTuple):
     """A Request whose agent could be built.
 
     Attributes:
-        together: Whether its seeds train as one Population.
-        evaluation: As `Plan.evaluation` gives it.
+        like: If its seeds train as one Population, one agent or Team of their kind.
         plan: The text of its `plan.json`, in an experiment.
     """
 
     request: Request
-    together: bool = False
-    evaluation: Any = None
+    like: Any = None
     plan: str = ""
 
 
@@ -85,21 +83,23 @@ def _checked(request: Request, *, planned: bool) -> _Work:
     try:
         config = runs.with_env(request.config, plan) | ({"device": "cpu"} if gpu else {})
         with contextlib.closing(from_config(config)) as agent:
-            evaluation = plan.evaluation(agent)
+            plan.evaluation(agent)
     except ValueError as error:
         raise ValueError(f"{request.name}: " * planned + str(error)) from error
     together = ray is None and runs.suits_population(agent, request.seeds, plan, request.out)
-    return _Work(request, together, evaluation, grid.plan_of(request, agent) if planned else "")
+    return _Work(
+        request, agent if together else None, grid.plan_of(request, agent) if planned else ""
+    )
 
 
 def _run_all(works: list[_Work]) -> Iterator[tuple[Request, int, runs.Summary | Exception]]:
     """Each run's Request, its index there, and its summary or its fault, as it ends."""
     first, jobs = works[0].request, list[tuple[Request, int]]()
-    for request, together, evaluation, planned in works:
+    for request, like, planned in works:
         summaries = [x / "summary.json" for x in request.folders]
         left = [i for i, x in enumerate(summaries) if not (planned and x.exists())]
-        if together and left:
-            yield from _run_together(request, evaluation)
+        if like is not None and left:
+            yield from _run_together(request, like)
             continue
         for i in sorted(set(range(len(summaries))) - set(left)):
             yield request, i, json.loads(summaries[i].read_bytes())
@@ -128,11 +128,9 @@ def _run_all(works: list[_Work]) -> Iterator[tuple[Request, int, runs.Summary | 
             )
 
 
-def _run_together(request: Request, evaluation: Any) -> Iterator[tuple[Request, int, Any]]:
+def _run_together(request: Request, like: Any) -> Iterator[tuple[Request, int, Any]]:
     config = runs.with_env(request.config, request.plan)
-    found = _try(
-        runs.run_together, config, list(request.seeds), request.plan, request.out, evaluation
-    )
+    found = _try(runs.run_together, config, like, list(request.seeds), request.plan, request.out)
     for i, result in ({0: found} if isinstance(found, Exception) else found).items():
         yield request, i, result
 
@@ -153,14 +151,13 @@ def _in_words(summary: runs.Summary, request: Request, i: int) -> str:
     text += f"{summary['eval_mean']:.1f} ± {summary['eval_std']:.1f} "
     text += f"over {summary['eval_episodes']} episodes of {env}"
     text += f", {summary['eval_capped']} of them cut short" * bool(summary["eval_capped"])
-    return text + "".join(f", {key} {x:.3g}" for key, x in summary["eval_info"].items())
+    more = summary.get("eval_actors", {}) | summary["eval_info"]
+    return text + "".join(f", {key} {x:.3g}" for key, x in more.items())
 
 
 def _draw(folders: Sequence[Path], name: str, picture: Path) -> None:
     """The seeds' learning curves. The runs are whole without them, so a failure only warns."""
-    histories = [History() for _ in folders]
-    for history, folder in zip(histories, folders, strict=True):
-        history.rows = read_metrics(folder / "metrics.csv")
+    histories = list(map(history_in, folders))
     try:
         save_curves(Comparison({}, {name: histories}, ""), None, picture)
         print(f"Saved the curves in {picture}")

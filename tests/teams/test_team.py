@@ -44,9 +44,8 @@ def test_each_actor_learns_from_its_own_transitions(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "options", "message"),
     [
-        ((rps_v2.env, agents.A2C), {}, "ParallelEnv"),
+        (("CartPole-v1", agents.A2C), {}, "makes a PettingZoo env"),
         ((make, {"player_0": agents.A2C}), {}, "player_1"),
-        ((make, agents.A2C), {"n_envs": 2}, "takes no n_envs"),
         ((make, agents.DQN), {"hindsight": "final"}, "needs a compute_reward"),
     ],
 )
@@ -82,4 +81,4 @@ def test_an_option_for_load_goes_to_the_actors_that_have_it(tmp_path, cli):
     loaded = agents.load("team", make, sampler=agents.Sampler, buffer_size=9, gamma=0.5)
     assert [x.config.gamma for x in loaded.values()] == [0.5, 0.5]
     assert loaded["player_1"].config.buffer_size == 9
-    assert all("holds a Team" in cli(f"{verb} team", 2) for verb in ("evaluate", "compare"))
+    assert "code for sampler" in cli("evaluate team", 2)

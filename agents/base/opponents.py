@@ -1,0 +1,95 @@
+"""Who plays against the actors of a Team in an evaluation."""
+
+import contextlib
+import os
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import symgraph as sg
+from agents.base.agent import Agent, policy_of, second_handle, session_of
+from agents.envs.lineup import Lineup
+from agents.envs.source import Source, identity_of
+from agents.run import matches
+
+
+class Opponents:
+    """Reads the `opponent` of `Team.evaluate`.
+
+    Attributes:
+        load: `agents.load`, which cannot be imported here.
+        matches: For each set of episodes that is played, the Team's actors that play in it.
+        identity: Text that stands for the opponents.
+    """
+
+    load: Callable[[Any], Any]
+
+    def __init__(self, given: Any, lineup: Lineup) -> None:
+        names = lineup.order
+        self._groups = {name: group for group in lineup.groups for name in group.names}
+        if given is None:
+            given, self.matches = {}, [names]
+        elif isinstance(given, dict):
+            for name in given.keys() - set(names):
+                hint = sg.suggest(str(name), map(str, names))
+                raise ValueError(f"opponent names {name!r}, which is no actor. {hint}")
+            self.matches = [[name for name in names if name not in given]]
+        else:
+            given, self.matches = dict.fromkeys(names, given), [[name] for name in names]
+        if not self.matches[0] or (given and len(names) < 2):
+            raise ValueError("With this opponent, no actor of the Team would play against one.")
+        self.identity = "".join(
+            f" {name}: {os.fspath(x) if _is_text(x) else identity_of(x)}"
+            for name, x in given.items()
+        )
+        paths = {x: None for x in given.values() if _is_text(x) and not _is_random(x)}
+        loaded = {x: Opponents.load(x) for x in paths}
+        self._chosen = {
+            name: self._checked(name, loaded.get(x, x) if _is_text(x) else x)
+            for name, x in given.items()
+        }
+
+    @contextlib.contextmanager
+    def player(self, name: Any, seed: int, *, deterministic: bool) -> Iterator[matches.Player]:
+        """The one that takes this actor's place."""
+        group, given = self._groups[name], self._chosen[name]
+        if isinstance(given, Agent):
+            agent, masked = second_handle(given), session_of(given).source.mask
+
+            def act(obs: Any, start: bool, **mask: Any) -> Any:
+                return agent.act(obs, deterministic, episode_start=start, **mask if masked else {})
+
+            with policy_of(agent).drawing_from(seed, deterministic=deterministic):
+                yield matches.by_function(act, group, name)
+        elif _is_text(given):
+            own = zlib.crc32(f"{seed} {name}".encode())
+            yield matches.by_function(matches.at_random(group, own), group, name)
+        else:
+            yield matches.by_function(lambda obs, _, **mask: given(obs, **mask), group, name)
+
+    def _checked(self, name: Any, given: Any) -> Any:
+        if isinstance(given, Mapping):  # a Team
+            if name not in given:
+                raise ValueError(f"The opponent's actors are {list(given)}, and none is {name!r}.")
+            given = given[name]
+        if isinstance(given, Agent):
+            group = self._groups[name]
+            spaces = {
+                "observation_space": group.observation_space,
+                "action_space": group.action_space,
+            }
+            session_of(given).source.check_spaces(Source(name=str(name), **spaces))
+        elif not callable(given) and not _is_random(given):
+            raise ValueError(
+                "An opponent is 'random', a function of the observation, an agent, a Team, or the "
+                f"folder of one; not {given!r}."
+            )
+        return given
+
+
+def _is_text(x: Any) -> bool:
+    return isinstance(x, str | os.PathLike)
+
+
+def _is_random(x: Any) -> bool:
+    return isinstance(x, str) and x.strip().lower() == "random"

@@ -1,0 +1,124 @@
+"""Building a saved Team, or a Population of them, again."""
+
+import dataclasses
+import os
+from typing import Any
+
+from agents.base.casting import OF_ENVS, SETUP, cast, env_kwargs_in
+from agents.base.population import Population, joint_options
+from agents.base.squad import Squad
+from agents.base.team import team_of
+from agents.base.teams import teams_of
+from agents.envs import ids
+from agents.envs.jax_team import JaxTeamEnv
+from agents.envs.teams.arena import Arena, describe
+from agents.options.literals import from_json
+from agents.store import group
+from agents.store.checkpoint import CheckpointError
+from agents.store.group import Saved
+from agents.store.recipe import building, recipe
+from agents.store.snapshot import saved_source
+
+_OF_TEAM = {*SETUP, *OF_ENVS, "devices"}
+
+
+def load_team(
+    path: str | os.PathLike[str],
+    about: dict[str, Any],
+    saved: list[Saved],
+    env: Any,
+    algorithm: Any,
+    options: dict[str, Any],
+) -> Any:
+    """See `agents.load`."""
+    seeds, many = about.get("seeds", [about.get("seed", 0)]), about["kind"] == group.TEAMS
+    by_agent = [saved[i : i + len(seeds)] for i in range(0, len(saved), len(seeds))]
+    firsts = [own[0] for own in by_agent]
+    theirs = {name for x in firsts for name in x.manifest["options"]} & SETUP.keys()
+    given = {k: x for k, x in options.items() if k in _OF_TEAM - theirs}
+    setup = from_json(about.get("setup", {})) | given
+    if isinstance(env, JaxTeamEnv) and "env_kwargs" not in given:  # it is made already
+        setup.pop("env_kwargs", None)
+    arena = _arena(path, about, firsts, env, setup)
+    names = _names(path, about, firsts, arena)
+    takers = {key: _takers(key, firsts) for key in options.keys() - given.keys()}
+    made, algorithms = [], dict[Any, Any]()
+    for actors, own in zip(names, by_agent, strict=True):
+        changed = {key: options[key] for key in takers if own[0] in takers[key]}
+        made.append([recipe(x, saved_source(x.manifest), algorithm, changed) for x in own])
+        joint = joint_options(path, made[-1], changed)
+        joint = {k: x for k, x in joint.items() if k not in _OF_TEAM - theirs}
+        algorithms |= dict.fromkeys(actors, (made[-1][0].algorithm, joint))
+    roles = many or any(x.manifest["env"].get("role") for x in firsts)
+    casting, built = cast(arena, algorithms, setup, roles=roles), list[Any]()
+    if [list(x.names) for x in casting.lineup.groups] != names:
+        raise CheckpointError(f"The weights in {path} are shared as {names}, which cannot change.")
+    for (kind, source, how), recipes, first in zip(casting.parts, made, firsts, strict=True):
+        source.name = source.name if arena.make else first.manifest["env"]["name"]
+        with building(first, source):
+            own_seeds = [x.seed for x in recipes]
+            built.append(
+                Population(kind, source, own_seeds, **how)
+                if many
+                else kind(source, *own_seeds, **how)
+            )
+    found = teams_of(casting, built, seeds) if many else team_of(Squad(casting, built, seeds))
+    found.restore(path)
+    return found
+
+
+def _arena(path: Any, about: Any, saved: list[Saved], env: Any, setup: dict[str, Any]) -> Arena:
+    """The env that is given, or else the saved one if that is safe to make, or else its outline.
+
+    With only an outline, `setup` loses what is about stepping the env.
+    """
+    known = about.get("env")
+    if env is None and known and ids.safely(known):
+        env = known
+    if env is not None:
+        if lacking := [name for name in about.get("setup_in_code", ()) if name not in setup]:
+            raise CheckpointError(
+                f"The Team in {path} had code for {lacking[0]}. Pass that to agents.load."
+            )
+        return describe(env, env_kwargs_in(setup))
+    setup |= {"loop": "auto", "workers": 0}
+    sources = [saved_source(x.manifest) for x in saved]
+    groups = [
+        x.role.group.names if x.role else [y] for x, y in zip(sources, _listed(about), strict=False)
+    ]
+    actors = {
+        name: dataclasses.replace(x, role=None)
+        for x, own in zip(sources, groups, strict=True)
+        for name in own
+    }
+    lineup = sources[0].role and sources[0].role.lineup
+    return Arena(
+        name=sources[0].name.partition(" of ")[2],
+        actors={name: actors[name] for name in _listed(about)},
+        turns=bool(lineup and lineup.turns),
+        saved_state=lineup and lineup.state_space,
+        given=known,
+    )
+
+
+def _listed(about: dict[str, Any]) -> list[Any]:
+    """The actors' names. Format 1 has them only in its folders'."""
+    return about.get("names") or [folder.partition("-")[2] for folder in about["folders"]]
+
+
+def _names(path: Any, about: Any, saved: list[Saved], arena: Arena) -> list[list[Any]]:
+    """The actors of each saved agent, as the env calls them."""
+    if len(listed := _listed(about)) != len(arena.actors):
+        raise CheckpointError(
+            f"{path} holds the actors {listed}, and the env has {list(arena.actors)}."
+        )
+    if not (role := saved[0].manifest["env"].get("role")):
+        return [[name] for name in arena.actors]
+    called = dict(zip(listed, arena.actors, strict=True))
+    return [[called[name] for name in x["names"]] for x in role[0]["groups"]]
+
+
+def _takers(option: str, saved: list[Saved]) -> list[Saved]:
+    """The agents that had code for an option; or else those that have it; or all, to refuse it."""
+    coded = [x for x in saved if option in x.manifest["options_in_code"]]
+    return coded or [x for x in saved if option in x.manifest["options"]] or saved

@@ -1,0 +1,1 @@
+"""Envs with several actors."""
