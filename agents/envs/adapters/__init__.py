@@ -14,7 +14,7 @@ from agents.envs.adapters.physics import from_brax, from_playground
 
 __all__ = ["BY_PREFIX", "OF_TEAMS", "library", "make"]
 
-OF_TEAMS: dict[str, Callable[..., Any]] = {"jaxmarl": from_jaxmarl, "pettingzoo": from_pettingzoo}
+OF_TEAMS: dict[str, Any] = {"jaxmarl": from_jaxmarl, "pettingzoo": from_pettingzoo}
 BY_PREFIX: dict[str, Callable[..., Any]] = {
     **OF_TEAMS,
     "gymnax": from_gymnax,
