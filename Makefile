@@ -1,6 +1,7 @@
 # Each target makes the virtual environment that it needs. `make PYTHON=python3.12 test` picks the Python.
 PYTHON ?= python3
 PYTEST = -m pytest -n auto --dist worksteal
+FOUR = JAX_NUM_CPU_DEVICES=4 JAX_PLATFORMS=cpu
 
 .PHONY: demo test test-all check docs clean
 
@@ -8,11 +9,13 @@ demo: .venv-demo/installed
 	.venv-demo/bin/symgraph train ppo CartPole-v1
 
 test: check
-	.venv/bin/python $(PYTEST) -m "not slow"
+	.venv/bin/python $(PYTEST) -m "not slow and not devices"
+	$(FOUR) .venv/bin/python $(PYTEST) -m "not slow" tests/devices
 
 # gymnax holds Gymnasium at 1.3, so the two targets also test both of its versions.
 test-all: check .venv-all/installed .venv-apart/installed
-	.venv-all/bin/python $(PYTEST) -m "not apart"
+	.venv-all/bin/python $(PYTEST) -m "not apart and not devices"
+	$(FOUR) .venv-all/bin/python $(PYTEST) tests/devices
 	.venv-apart/bin/python $(PYTEST) tests/apart
 
 check: .venv/installed

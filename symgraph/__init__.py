@@ -13,6 +13,8 @@ from symgraph.graph.collect import (
     reset_variables,
 )
 from symgraph.graph.derivatives import gradients, jacobians, trained_by
+from symgraph.graph.devices import Devices
+from symgraph.graph.dividing import divided, on_each_device
 from symgraph.graph.errors import GraphError, NaNError, ShapeError, suggest
 from symgraph.graph.function import Function
 from symgraph.graph.node import Tensor
@@ -33,6 +35,7 @@ function = Function
 
 __all__ = [
     "Bundle",
+    "Devices",
     "Drawing",
     "Function",
     "Graph",
@@ -50,6 +53,7 @@ __all__ = [
     "batch_products",
     "clone",
     "current_graph",
+    "divided",
     "draw",
     "function",
     "get_ops",
@@ -63,6 +67,7 @@ __all__ = [
     "list_ops",
     "load_variables",
     "nn",
+    "on_each_device",
     "probabilities",
     "redrawn",
     "register_op",

@@ -19,6 +19,7 @@ import pytest
 
 import symgraph as sg
 from agents.experiments.cli import main
+from symgraph.graph import programs
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
 hypothesis.settings.register_profile(
@@ -60,3 +61,17 @@ def cli(tmp_path, monkeypatch, capsys):
         return printed
 
     return run
+
+
+@pytest.fixture
+def lowered(monkeypatch):
+    """Collects each program of the agents that XLA is given."""
+    seen, compiling = [], programs._compiling
+    monkeypatch.setattr(programs, "_known", collections.OrderedDict())
+    monkeypatch.setattr(programs, "_compiling", lambda *x: seen.append(x[1]) or compiling(*x))
+    return seen
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("devices") and jax.local_device_count() < 4:
+        pytest.skip("it needs JAX_NUM_CPU_DEVICES=4")

@@ -101,10 +101,12 @@ def assign(agent, values):
 
 
 def stored(agent):
-    """The rows of replay, by field."""
-    size = state(agent)["/replay/cursor"][1]
-    found = state(agent, "/replay/fields/")
-    return {path.removeprefix("/replay/fields/"): x[:size] for path, x in found.items()}
+    """The rows of replay, by field; on several devices, those of one after another."""
+    cursor, found = state(agent)["/replay/cursor"], {}
+    for path, x in state(agent, "/replay/fields/").items():
+        each = zip(x, cursor, strict=True) if cursor.ndim == 2 else [(x, cursor)]
+        found[path.removeprefix("/replay/fields/")] = np.concatenate([y[: n[1]] for y, n in each])
+    return found
 
 
 def drawn(agent, count):

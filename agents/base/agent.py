@@ -35,7 +35,7 @@ from agents.run.member import Member
 from agents.run.policy import Policy
 from agents.run.pure import PureState
 from agents.run.session import Session
-from agents.store import checkpoint, snapshot
+from agents.store import snapshot
 from agents.store.group import Saved
 from agents.store.recipe import building, recipe
 
@@ -407,7 +407,7 @@ class Agent:
 
     def save(self, path: str | os.PathLike[str], *, replay: bool = True) -> None:
         """Write a checkpoint folder, atomically. `replay=False` leaves the buffer out."""
-        checkpoint.write(Path(path), *snapshot.take(self._session, 0, replay=replay))
+        snapshot.write(self._session, 0, Path(path), replay=replay)
 
     def restore(self, path: str | os.PathLike[str]) -> None:
         """Take on a checkpoint's state. The agent must have its networks and edits."""

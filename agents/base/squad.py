@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import symgraph as sg
 from agents.base.agent import Agent, member_of, policy_of, second_handle, session_of
 from agents.base.casting import Casting
 from agents.base.opponents import Opponents
@@ -43,10 +44,15 @@ class Squad:
         self.sessions = sessions = [session_of(x) for x in agents]
         for device in (used := {x.devices[0] for x in sessions}):
             needed = sum(x.replay_bytes for x in sessions if x.devices[0] == device) * len(seeds)
-            check_room(needed, "The replay of the Team's agents (buffer_size)", device)
+            with sg.Graph(device=device, devices=sessions[0].mesh):
+                check_room(needed, "The replay of the Team's agents (buffer_size)")
         if len(used) > 1 and (casting.lineup.central or self.is_compiled):
             raise ValueError(
                 "These agents compute together, so they need one device. Pass device=."
+            )
+        if sessions[0].executor.is_spread and not self.is_compiled:
+            raise ValueError(
+                "Across processes a Team needs the compiled loop, and so a JaxTeamEnv."
             )
         for session in sessions if self.has_roles else ():
             session.join(sessions)

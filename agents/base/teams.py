@@ -136,7 +136,8 @@ class _Members(Actors):
     def save(self, root: Path, *, replay: bool = True, in_run: bool = False) -> None:
         super().save(root, replay=replay, in_run=in_run)
         folders = [x + "/checkpoint" * in_run for x in self.squad.folders]
-        for i, name in enumerate(names := folder_names(self.squad.seeds)):
+        names = folder_names(self.squad.seeds)
+        for i, name in enumerate(names if self.processes.writes else ()):
             diverged = [slot.record.diverged for slot in self.slots[i :: len(names)]]
             group.describe(root / name, self.squad.about(i) | {"diverged": diverged}, folders)
 

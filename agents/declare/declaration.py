@@ -20,7 +20,7 @@ from agents.envs.demonstrations import as_fields, read_demonstrations
 from agents.envs.source import Source
 from agents.options.config import Config
 from agents.parts.counters import Clock
-from agents.parts.fields import PRESENT, Fields, Kind, by_row
+from agents.parts.fields import PRESENT, Fields, Kind
 from agents.parts.normalize import running_returns
 from agents.parts.schedules import Schedule
 from agents.parts.spaces import MASK, leaves_of
@@ -210,7 +210,8 @@ class Declaration:
 
         Minibatches are shuffled, so where there are any, this must be inside `fixed`.
         """
-        return by_row(f(*map(self._spec.fields.by_time, rows), **options), rows[0])
+        fields = self._spec.fields
+        return fields.by_row(f(*map(fields.by_time, rows), **options), rows[0])
 
     def info(self, key: str, shape: Sequence[int] = (), dtype: Any = "float32") -> T.Tensor:
         """`info[key]` from the env's step, stored with each transition."""
@@ -260,12 +261,12 @@ class Declaration:
         """
         fields, n_envs = self._spec.fields, self._spec.config.n_envs
         with sg.Scope("running", reuse=True):
-            running = Owned(0.0, name, (n_envs,), lifetime=Lifetime.EPISODE)
+            running = Owned(0.0, name, (n_envs,), lifetime=Lifetime.EPISODE, divided=0)
         steps, ends = map(fields.by_time, (x, fields["terminated"] | fields["truncated"]))
         start = T.resize(running, T.shape(steps)[1:])  # recorded rows are one lane, for any n_envs
         last, sums = running_returns(steps, ends, start, discount)
         self.track({running: T.resize(last, running.shape)}, once=True)
-        return by_row(sums, x)
+        return fields.by_row(sums, x)
 
     def act(self, *, explore: Any, exploit: Any) -> None:
         """Declare the action while learning, and the one for `deterministic=True`."""

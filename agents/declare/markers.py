@@ -90,7 +90,7 @@ def expand(
         if node.op in (FIRST_HALF, SECOND_HALF):
             done = passes.setdefault((*map(id, pairs),), {})
             both = wider.doubled(x, {**later, **mapping}, done, FIELD)
-            return T.split(both, 2)[node.op is SECOND_HALF] if wider.has_rows(x) else both
+            return wider.halves(both)[node.op is SECOND_HALF] if wider.has_rows(x) else both
         noise = sg.redrawn(x, _NOISE[node.op]) if node.op in _NOISE else {}
         if node.op is TARGET:
             return target(x.clone({key: new for key, new in noise.items() if key not in kept}))

@@ -37,13 +37,30 @@ def doubled(
     done: dict[T.Tensor, T.Tensor],
     field: Callable[[T.Tensor], T.Tensor],
 ) -> T.Tensor:
-    """`x` on the batch followed by its next step. `done` keeps the nodes for further calls.
+    """`x` on the batch and its next step, as `halves` takes them apart. `done` keeps the nodes.
 
     Each input is read through the marker `field`, where a memory is later put in.
     """
     nodes = sg.ancestors(x, stop=lambda y: y in later or y in done)
     for y in nodes:
         if y not in done and (y in later or isinstance(y, T.Placeholder)):
-            done[y] = T.concatenate([field(y), later.get(y, y)]) if has_rows(y) else later[y]
+            done[y] = _joined(field(y), later.get(y, y)) if has_rows(y) else later[y]
     done.update(zip(nodes, sg.clone(list(nodes), done, strict=False), strict=True))
     return done[x]
+
+
+def halves(x: T.Tensor) -> list[T.Tensor]:
+    """The rows of the batch, and those of its next step, in what `doubled` gave."""
+    return list(T.split(x, 2)) if sg.current_graph().devices is None else _unpaired(x)
+
+
+def _joined(now: T.Tensor, later: T.Tensor) -> T.Tensor:
+    """On several devices the two alternate, so that each row stays where it is."""
+    if sg.current_graph().devices is None:
+        return T.concatenate([now, later])
+    return T.stack([now, later], 1).reshape(-1, *now.shape[1:])
+
+
+def _unpaired(x: T.Tensor) -> list[T.Tensor]:
+    pairs = x.reshape(-1, 2, *x.shape[1:])
+    return [pairs[:, 0], pairs[:, 1]]

@@ -75,7 +75,9 @@ class Folder(Hook):
         self.attends = every is not None
 
     def open(self, stack: contextlib.ExitStack) -> None:
-        root, slots = self._root, self._trainee.slots
+        root, slots, self._folders = self._root, self._trainee.slots, list[RunFolder]()
+        if not self._trainee.processes.writes:
+            return
         stack.enter_context(locked(root))
         names = [slot.folder for slot in slots if slot.folder]
         if (theirs := group.names_in(root)) != names and (theirs or holds_run(root)):
@@ -95,11 +97,11 @@ class Folder(Hook):
         self._save()
         for folder in self._folders:
             folder.begin()
-        for team in {(self._root / x.folder).parent for x in self._trainee.slots if x.folder}:
-            (team / "summary.json").unlink(missing_ok=True)  # it describes an earlier state
+            if self._trainee.shares_envs:  # a Team's summary describes an earlier state
+                (folder.path.parent / "summary.json").unlink(missing_ok=True)
 
     def on_entry(self, entry: Entry) -> bool:
-        for slot, folder, row in zip(self._trainee.slots, self._folders, entry.rows, strict=True):
+        for slot, folder, row in zip(self._trainee.slots, self._folders, entry.rows, strict=False):
             if not slot.record.diverged:
                 folder.log(row)
         if entry.is_due(self._every):
@@ -107,7 +109,7 @@ class Folder(Hook):
         return True
 
     def on_pause(self) -> None:
-        if time.monotonic() >= self._next_save:
+        if not self._trainee.processes.least(time.monotonic() < self._next_save)[0]:
             self._save()
 
     def finish(self) -> None:

@@ -20,10 +20,14 @@ class Writers(Hook):
     """Each gets every row. A tracker also gets the options, and any films that it asks for."""
 
     def __init__(self, trainee: Trainee, given: Arguments) -> None:
-        self._trainee, self._writers = trainee, given.writers
+        self._trainee, self._writers = trainee, given.writers if trainee.processes.writes else ()
         self._where = given.eval_env, given.eval_env_kwargs
-        self._trackers = [x for x in given.writers if isinstance(x, Tracker)]
-        self._filming = [x for x in self._trackers if x.video_every]
+        self._trackers = [x for x in self._writers if isinstance(x, Tracker)]
+        self._filming = [x for x in given.writers if isinstance(x, Tracker) and x.video_every]
+        if self._filming and trainee.processes.count > 1:
+            raise ValueError(
+                "video_every is for one process. Film the run's checkpoint afterwards."
+            )
         self.attends = bool(self._filming)
 
     def open(self, stack: contextlib.ExitStack) -> None:

@@ -12,6 +12,7 @@ from agents.run.evaluation import Evaluation
 from agents.run.host_loop import HostLoop
 from agents.run.loop import Loop
 from agents.run.member import Record
+from agents.run.processes import Processes
 from agents.run.seat import Seat
 from agents.run.session import Session
 from agents.store import checkpoint, group, snapshot
@@ -53,6 +54,7 @@ class Trainee:
     def __init__(self, holder: Any, slots: Sequence[Slot]) -> None:
         self.holder, self.slots = holder, slots
         self.sessions = list(dict.fromkeys(slot.session for slot in slots))
+        self.processes = Processes(self.sessions[0])
 
     @property
     def is_group(self) -> bool:
@@ -117,7 +119,7 @@ class Trainee:
 
     def save_member(self, slot: Slot, folder: Path, *, replay: bool = True) -> None:
         """Write one member's checkpoint."""
-        checkpoint.write(folder, *snapshot.take(slot.session, slot.member, replay=replay))
+        snapshot.write(slot.session, slot.member, folder, replay=replay)
 
     def save(self, root: Path, *, replay: bool = True, in_run: bool = False) -> None:
         """Save all members at once. `in_run`, one that diverged keeps its last good checkpoint."""
@@ -131,7 +133,11 @@ class Trainee:
             for slot, folder in zip(self.slots, folders, strict=True)
         )
         diverged = [slot.record.diverged for slot in self.slots]
-        group.write(root, self.about() | {"diverged": diverged}, folders, snapshots)
+        if self.processes.writes:
+            group.write(root, self.about() | {"diverged": diverged}, folders, snapshots)
+        for _ in snapshots:  # the other processes bring their shares
+            pass
+        self.processes.least(0)
 
     def check_saved(self, path: str | os.PathLike[str]) -> Checked:
         """Read all members' checkpoints, and raise if any does not fit."""

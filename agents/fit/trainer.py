@@ -1,6 +1,7 @@
 """The one trainer: it drives a loop in short calls, and tells its hooks of each entry."""
 
 import contextlib
+import sys
 import time
 import warnings
 from collections.abc import Callable
@@ -31,7 +32,12 @@ def train(trainee: Trainee, given: Arguments) -> None:
         raise DivergenceError(f"This agent has diverged: {cause}. Use restore or reset.")
     goal, hooks = Goal.of(trainee, given), _hooks(trainee, given)
     goal.settle_schedules(trainee)
-    with Deferred(saving=given.run_dir is not None) as signals, contextlib.ExitStack() as stack:
+    processes, shown = trainee.processes, given.progress and trainee.processes.writes
+    with (
+        Deferred(saving=given.run_dir is not None) as signals,
+        processes.watching(),
+        contextlib.ExitStack() as stack,
+    ):
         trainee.loop()  # whatever is wrong with the agent shows before a folder is made
         for slot in trainee.slots:
             slot.record.history.task = task_of(slot.session.source)
@@ -41,10 +47,12 @@ def train(trainee: Trainee, given: Arguments) -> None:
             hook.start()
         title = trainee.title + f", on from step {trainee.steps:,}" * bool(trainee.steps)
         try:
-            with Display(title, goal.amount, goal.unit, shown=given.progress) as display:
+            with Display(title, goal.amount, goal.unit, shown=shown) as display:
                 _Run(trainee, goal, hooks, display).until(lambda: signals.caught is not None)
         finally:
-            for hook in () if _divergence(trainee) else hooks:
+            # After an error, the other processes would not come to a save.
+            alone = processes.count > 1 and sys.exception() is not None
+            for hook in () if _divergence(trainee) or alone else hooks:
                 hook.finish()
 
 
@@ -79,18 +87,23 @@ class _Run:
         self._left = np.array(goal.amount)
 
     def until(self, stop: Callable[[], bool]) -> None:
-        pace, going = self._trainee.sessions[0], bool(self._goal.amount)
+        pace, going, calm = self._trainee.sessions[0], bool(self._goal.amount), 1
+        processes = self._trainee.processes
         while going:
             loop = self._trainee.loop()  # anew each time, because a callback may edit
             plan, round_steps = self._plan(pace.rounds_per_call, loop.round_steps), loop.round_steps
             started = time.perf_counter()
-            reports = loop.run(plan, self._left if self._goal.unit == "episodes" else None, stop)
+            left = self._left if self._goal.unit == "episodes" else None
+            reports = loop.run(plan, left, lambda: processes.count == 1 and stop())
             per_step = (time.perf_counter() - started) / max(sum(x.steps for x in reports), 1)
-            pace.rounds_per_call = max(1, int(_CALL_SECONDS / (per_step * round_steps)))
+            rounds = max(1, int(_CALL_SECONDS / (per_step * round_steps)))
+            if not reports[-1].error:
+                pace.rounds_per_call, calm = processes.least(min(rounds, 2**30), not stop())
             for report in reports:
                 self._take(report, report.steps * per_step)
-                last = report is reports[-1] and (self._left.max() <= 0 or stop())
+                last = report is reports[-1] and (self._left.max() <= 0 or not calm)
                 going &= self._tell(last, report.error) and not last
+            going = bool(processes.least(going)[0])
             for hook in self._hooks:
                 hook.on_pause()
 

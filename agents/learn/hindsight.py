@@ -1,7 +1,10 @@
 """Hindsight replay (Andrychowicz et al. 2017)."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
+
+import numpy as np
 
 import symgraph as sg
 import symgraph.tensor as T
@@ -12,6 +15,7 @@ from agents.learn.windows import sequences_in
 from agents.options.option import count
 from agents.parts import Replay
 from agents.parts.fields import Kind, frames_name, next_name, where_rows
+from agents.parts.replay import rows_of
 from agents.parts.rows import substitutes
 from agents.parts.state import Lifetime, Owned
 
@@ -59,17 +63,20 @@ class Hindsight(Sampler):
         self._strategy, self._k = strategy, count("n_sampled_goal", n_sampled_goal)
         self.info_keys, source = tuple(info_keys), spec_of(g).source
         self._goals = source.goals()
-        self._longest = source.limit or 0
+        self._longest, self._devices = source.limit or 0, spec_of(g).fields.devices
         self._desired = self._goals.layout.names(Kind.OBS.field(DESIRED))
         self._achieved = self._goals.layout.names(Kind.NEXT_OBS.field(ACHIEVED))
 
     def build(self, replay: Replay) -> None:
         super().build(replay)
         if replay.capacity < (needed := self._longest * replay.n_envs):
+            needed *= self._devices
             raise ValueError(f"hindsight needs whole episodes: a buffer_size of {needed} or more.")
         # Rows are found by distances, which hold in a buffer of any size.
         self._step, self._stride = (replay.column(x, 0) for x in ("episode_step", "episode_stride"))
         self._length = replay.column("episode_length", 0)  # so far, and in its first row alone
+        paths = [x.path for x in (self._step, self._stride, self._length)]
+        rows_of(replay).cuts.append(functools.partial(_cut_episodes, paths))
         with sg.Scope("running", reuse=True):
             lifetime = Lifetime.REPLAY | Lifetime.EPISODE
             self._running = Owned(0, "episode_steps", (replay.n_envs,), "int32", lifetime=lifetime)
@@ -157,3 +164,12 @@ class Hindsight(Sampler):
         under_way = (age_of_last < stride) & (self._running[env] > 0)
         whole = (age < replay.size) & replay.holds(first) & ~under_way
         return _Place(first, stride, step, length, whole)
+
+
+def _cut_episodes(paths: list[str], columns: dict[str, np.ndarray]) -> None:
+    """Let each episode begin and end within these rows."""
+    step, stride, length = (columns[path] for path in paths)
+    rows = np.arange(len(step))
+    np.minimum(step, rows // stride, out=step)
+    length[:] = 0
+    np.maximum.at(length, rows - step * stride, step + 1)

@@ -1,5 +1,6 @@
 """The base of the learners, and the Steps that one comes to for an agent."""
 
+from collections.abc import Callable
 from typing import Any
 
 import symgraph as sg
@@ -7,10 +8,12 @@ import symgraph.tensor as T
 from agents.declare.declaration import Declaration, spec_of
 from agents.declare.markers import Targets
 from agents.declare.spec import Body, Spec
+from agents.learn.shards import Shards
 from agents.learn.update import Columns, Update
 from agents.options.option import count
 from agents.parts import Replay
 from agents.parts.fields import Batch
+from agents.parts.replay import rows_of
 
 
 class Routine:
@@ -21,7 +24,8 @@ class Routine:
         warming_up: Whether the loops should act at random.
         reuses: Whether it learns from each round at once, so that `round` can use `known`.
         splits: Whether it has `round_in_two`.
-        replay: The buffer, if there is one.
+        replay: The buffer, if there is one; on several devices, as each of them sees its own.
+        shards: Runs Steps on that.
         strays: If a user's sampler draws, counts the rows that it drew and replay did not hold.
         tensors: What it computes with, beside the Update's.
     """
@@ -34,6 +38,7 @@ class Routine:
 
     def __init__(self, update: Update, n_steps: int, n_envs: int) -> None:
         self.update, self.n_steps, self.n_envs = update, n_steps, n_envs
+        self.shards = Shards()
 
     def lanes(self, rows: Any) -> Any:
         """The sequences that lie side by side in a user's batch of this many rows."""
@@ -65,8 +70,12 @@ class Routine:
             raise ValueError("This agent's learner has no replay.")
         return self.replay
 
+    def sizes(self, show: Callable[[list[T.Variable]], None]) -> list[int]:
+        """The rows in each device's replay, once `show` has brought the Variables up to date."""
+        return self.shards.values(rows_of(self.buffer()).cursor, show)[:, 1].tolist()
+
     def store(self, batch: Batch) -> sg.Step:
-        """Put recorded transitions, of one env, into replay."""
+        """For `shards`: put recorded transitions, of one env, into replay."""
         raise NotImplementedError
 
     def replayed(self) -> sg.Step:
@@ -116,6 +125,16 @@ def unrolls_targets(learner: Learner) -> bool:
 def routine_of(learner: Learner, spec: Spec, body: Body, targets: Targets) -> Routine:
     """What a learner comes to for one agent."""
     return learner._build(spec, body, targets)
+
+
+def check_divides(devices: int, **sizes: int | None) -> None:
+    """Refuse a size that this many devices cannot share equally."""
+    for name, size in sizes.items():
+        if size is not None and (left := size % devices):
+            nearest = " or ".join(f"{x:,}" for x in (size - left, size - left + devices) if x)
+            raise ValueError(
+                f"{name}={size:,} does not divide among devices={devices}. Use {nearest}."
+            )
 
 
 def check_counts(learner: Learner, **least: int) -> None:

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import symgraph as sg
 import symgraph.tensor as T
@@ -10,7 +10,7 @@ from agents.declare.declaration import Declaration, spec_of
 from agents.declare.markers import Targets
 from agents.declare.spec import Body, Spec
 from agents.learn.hindsight import Hindsight
-from agents.learn.learner import Learner, Routine, check_counts
+from agents.learn.learner import Learner, Routine, check_counts, check_divides
 from agents.learn.recurrence import learned
 from agents.learn.sampler import ROW, Sampler, build, chain, draw, step_of
 from agents.learn.samplers import Uniform
@@ -71,6 +71,13 @@ class Replayed(Learner):
             raise ValueError(
                 f"buffer_size must hold at least one round: train_freq * n_envs = {rows}."
             )
+        sizes = {
+            "batch_size": self.batch_size,
+            "buffer_size": None if recording else self.buffer_size,
+        }
+        check_divides(spec.fields.devices, **sizes)
+        if recording is not None and recording.rows < spec.fields.devices:
+            raise ValueError(f"devices={spec.fields.devices} cannot divide {recording.rows} rows.")
         Replay.check_room(self._large(spec), recording.rows if recording else self.buffer_size)
 
     def _own_bytes(self, spec: Spec) -> int:
@@ -123,6 +130,25 @@ def _move_by_steps(targets: Targets, tau: Any, period: int, elapsed: T.Tensor) -
     return tick.then(move, feed={due: tick.outputs})
 
 
+class _Sample(NamedTuple):
+    """What a sampler gives on one device.
+
+    Attributes:
+        rows, weights: Its draw, with none that do not count.
+        stray: Which of them replay does not hold. Those weigh nothing.
+        fields: What it reads, as (row, time, ...).
+        feedback: What it does after the update, over the Placeholders `learned` and `errors`.
+    """
+
+    rows: T.Tensor
+    weights: T.Tensor
+    stray: T.Tensor
+    fields: Batch
+    feedback: sg.Step
+    learned: T.Tensor
+    errors: T.Tensor
+
+
 class _ReplayRoutine(Routine):
     replay: Replay
 
@@ -133,17 +159,27 @@ class _ReplayRoutine(Routine):
         hindsight = any(isinstance(x, Hindsight) for x in chain(how.sampler))
         self._lacks_rewards = hindsight and spec.source.is_absent
         steps, tau = self.n_steps * self.n_envs // spec.source.actors, how.tau
-        if recording is None:
-            self.replay = Replay(update.fields, how.buffer_size, n_envs=self.n_envs)
-        else:
-            self.replay = Replay(update.fields, recording.rows, starts=recording.starts)
-            rows_of(self.replay).share({*_stored(spec), *spec.fields.of(Kind.INFO)})
-        # All of the sampler's Steps are made here, so that its Variables and draws are the agent's.
+        shards, self._lanes = self.shards, self.n_envs // self.shards.count
+        with shards.building():
+            if recording is None:
+                self.replay = Replay(
+                    update.fields, how.buffer_size // shards.count, n_envs=self._lanes
+                )
+            else:
+                capacity, starts = (
+                    -(-x // shards.count) for x in (recording.rows, recording.starts)
+                )
+                self.replay = Replay(update.fields, capacity, starts=starts)
+                rows_of(self.replay).share({*_stored(spec), *spec.fields.of(Kind.INFO)})
+            # All of the sampler's Steps are made here, so its Variables and draws are the agent's.
+            with sg.Scope("replay", reuse=True):
+                build(how.sampler, self.replay)
+                drawn = self._sample(how.batch_size // shards.count)
+                self._added = {n: self._on_new_rows(n) for n in dict.fromkeys([self._lanes, 1])}
+                restart = self.replay.interrupt().then(step_of(how.sampler, "restart"))
+        self._restart = shards.step(sg.Step(updates=restart.updates))
         with sg.Scope("replay", reuse=True):
-            build(how.sampler, self.replay)
-            step = self._on_a_sample(how.batch_size)
-            self._added = {n: self._on_new_rows(n) for n in dict.fromkeys([self.n_envs, 1])}
-            self._restart = self.replay.interrupt().then(step_of(how.sampler, "restart"))
+            step = self._on_a_sample(drawn, how.batch_size)
         elapsed, sync = T.Placeholder((), "int32"), sg.Step()
         if how.target_update_interval is None:
             step = step.then(_move_by_updates(targets, tau, how.target_every, update.waiting))
@@ -155,14 +191,15 @@ class _ReplayRoutine(Routine):
             learning = spec.clock.past(how.learning_starts)
         else:
             enough = how.batch_size if how.learning_starts == "ready" else how.buffer_size
-            learning = self.replay.size >= min(enough, how.buffer_size)
+            learning = shards.joined(self.replay.size[None]).sum() >= min(enough, how.buffer_size)
             self.warming_up = ~learning
         self._sync, self._step = sync.clone({elapsed: steps}), step
         self._count, self.splits = T.where(learning, count, 0), type(how.sampler) is Uniform
+        self.splits &= shards.count == 1
         steps_per_update = 1 if recording else max(steps // max(count, 1), 1)
         self._replayed = sync.clone({elapsed: steps_per_update}).then(step)
-        others = self._restart, *(x for _, _, x in self._added.values())
-        self.tensors += (tau, *(list(x.updates.items()) for x in others))
+        others = restart, *(x for _, _, x in self._added.values())
+        self.tensors += (tau, shards.others_in([list(x.updates.items()) for x in others]))
 
     def lanes(self, rows: Any) -> Any:
         return rows
@@ -172,7 +209,11 @@ class _ReplayRoutine(Routine):
         return self._on_columns(self.update.columns(batch, rows), rows)
 
     def round(self, batch: Batch, known: Columns) -> sg.Step:
-        return self._store(batch, self.n_envs).then(self._sync).then(self._step.repeat(self._count))
+        own = {name: self.shards.share(x) for name, x in batch.items()}
+        store = self.shards.step(
+            self._store(own, self._lanes), {own[k]: x for k, x in batch.items()}
+        )
+        return store.then(self._sync).then(self._step.repeat(self._count))
 
     def round_in_two(self, batch: Batch, early: T.Tensor, made: T.Tensor) -> sg.Step:
         replay, rows = self.replay, self.n_steps * self.n_envs
@@ -213,12 +254,31 @@ class _ReplayRoutine(Routine):
         fields = self.update.fields.placeholders(None, lanes)
         return rows, fields, step_of(self._sampler, "add", rows, fields)
 
-    def _on_a_sample(self, size: int) -> sg.Step:
-        update, sampler = self.update, self._sampler
-        drawn, weights, stray = self._draw(size)
-        self._drawn = drawn
-        sample = {name: x for name, x in sampler.read(drawn[None]).items() if name != ROW}
-        sequences, steps = sequences_in(sampler), len(sample["reward"])
+    def _sample(self, size: int) -> _Sample:
+        """One device's share of a batch."""
+        rows, weights = draw(self._sampler, size)
+        stray = T.zeros(size, bool)
+        if self._has_foreign_sampler:
+            stray = (rows < 0) | (rows >= self.replay.size)
+            weights = T.where(stray, 0, weights)
+        if self.replay.has_gaps:
+            rows, weights = self.replay.intact(rows), weights[substitutes(self.replay.counts(rows))]
+        self._drawn = rows
+        read = self._sampler.read(rows[None]).items()
+        fields = {name: x.swapaxes(0, 1) for name, x in read if name != ROW}
+        given = T.Placeholder((size,), "int32"), T.Placeholder((size,))
+        feedback = step_of(self._sampler, "feedback", *given)
+        return _Sample(rows, weights, stray, fields, sg.Step(updates=feedback.updates), *given)
+
+    @property
+    def _has_foreign_sampler(self) -> bool:
+        return any(type(x).__module__.partition(".")[0] != "agents" for x in chain(self._sampler))
+
+    def _on_a_sample(self, own: _Sample, size: int) -> sg.Step:
+        update, shards = self.update, self.shards
+        drawn, weights, stray, sample = shards.joined(own[:4])
+        sample = {name: x.swapaxes(0, 1) for name, x in sample.items()}
+        sequences, steps = sequences_in(self._sampler), len(sample["reward"])
         if sequences is None and steps > 1:
             if not self._looks_ahead:
                 raise ValueError(
@@ -231,36 +291,25 @@ class _ReplayRoutine(Routine):
         held = {name: T.Placeholder(x.shape, x.dtype) for name, x in sample.items()}
         columns, each, counted = learned_from(update, held, weight, sequences)
         errors, strays = T.Placeholder((size,)), T.Placeholder((size,), bool)
-        feedback = step_of(sampler, "feedback", rows, errors)
-        if errors not in sg.ancestors(list(feedback.updates.values())):
+        feedback = shards.step(own.feedback, {own.learned: rows, own.errors: errors})
+        if own.errors not in sg.ancestors(list(own.feedback.updates.values())):
             step = self._on_columns(columns, size, each).then(feedback)
         elif ERRORS in update.named:
             step = self._on_columns(columns, size, each, update.named[ERRORS])
             sizes = abs(step.outputs).reshape(len(each), -1).mean(1)
-            sizes = sequences.error(sizes.reshape(-1, size), counted) if sequences else sizes
+            if sequences:
+                sizes = sequences.error(update.fields.unflatten(sizes, size), counted)
             step = step.then(feedback, feed={errors: sizes})
         else:
             raise ValueError(f'The sampler needs the sizes of g["{ERRORS}"], which is not named.')
         given = {rows: drawn, weight: weights} | {held[name]: x for name, x in sample.items()}
-        self.tensors += (drawn, weights, sample, list(feedback.updates.items()))
-        noted = {} if self.strays is None else {self.strays: self.strays + strays.sum()}
-        return sg.Step(updates=step.updates | noted).clone(given | {strays: stray})
-
-    def _draw(self, size: int) -> tuple[T.Tensor, T.Tensor, T.Tensor]:
-        """The sampler's rows and weights, with none that do not count; and which are stray.
-
-        Those are the rows that replay does not hold. They weigh nothing.
-        """
-        rows, weights = draw(self._sampler, size)
-        stray = T.zeros(size, bool)
-        if any(type(x).__module__.partition(".")[0] != "agents" for x in chain(self._sampler)):
-            stray = (rows < 0) | (rows >= self.replay.size)
-            weights = T.where(stray, 0, weights)
+        self.tensors += (shards.others_in((own[:4], list(own.feedback.updates.items()))),)
+        noted = {}
+        if self._has_foreign_sampler:
             with sg.Scope("metrics"):
                 self.strays = Owned(0.0, "strays", (1,), lifetime=Lifetime.UNSAVED)
-        if self.replay.has_gaps:
-            return self.replay.intact(rows), weights[substitutes(self.replay.counts(rows))], stray
-        return rows, weights, stray
+            noted = {self.strays: self.strays + strays.sum()}
+        return sg.Step(updates=step.updates | noted).clone(given | {strays: stray})
 
     def _on_columns(
         self, columns: Columns, rows: int, weight: Any = None, output: Any = None

@@ -8,7 +8,7 @@ import symgraph.tensor as T
 from agents.declare.central import chosen_by
 from agents.declare.markers import decided
 from agents.learn.acting import Acting
-from agents.parts.fields import Fields, by_row
+from agents.parts.fields import Fields
 
 _Nest = TypeVar("_Nest")
 
@@ -49,6 +49,6 @@ def with_choices(nest: _Nest, peers: Callable[[], Sequence[Peer]]) -> _Nest:
                 "hold their memories. Leave out recurrent and frame_stack, or use PPO or A2C."
             )
         action = sg.clone(sg.rewrite(action, decided), twins, strict=False)
-        return by_row(T.stop_gradient(action).reshape(-1, *like.shape[1:])[None], like)
+        return T.stop_gradient(action).reshape(T.shape(like))
 
     return sg.rewrite(nest, rule)

@@ -53,7 +53,7 @@ class Program:
             self.fields,
             self.update.fixed if self.routine.reuses else [],
             (self.body.acting.get("explore"), self.body.recorded),
-            successors,
+            successors if fields.devices == 1 else {},  # those rows would be gathered
             [spec.clock.words, *(variable for variable, _ in self.body.before)],
             self.routine.n_envs,
         )
@@ -117,7 +117,7 @@ class Program:
         return sg.Step(step.outputs, step.updates | {words: T.where(early, words, later)})
 
     def _flat(self, rollout: Batch) -> Batch:
-        return {name: x.reshape(self._rows, *x.shape[2:]) for name, x in rollout.items()}
+        return {name: self.fields.flatten(x) for name, x in rollout.items()}
 
     def tracking(
         self, learn: Callable[[Batch], sg.Step], batch: Batch, lanes: int | None = None

@@ -10,7 +10,7 @@ import symgraph as sg
 import symgraph.tensor as T
 from agents.declare.markers import FIELD, Targets
 from agents.declare.wider import rows_around
-from agents.parts.fields import Batch, Fields, by_row, where_rows
+from agents.parts.fields import Batch, Fields, where_rows
 
 Memory = Mapping[T.Tensor, T.Tensor]
 
@@ -92,7 +92,7 @@ def _through_time(fields: Fields, memory: Memory, stored: T.Tensor | None) -> Me
 
     first = [fields.by_time(x)[0] for x in olds]
     states = T.scan(step, first, [fields.by_time(x) for x in (ended, *resumed, *outside)])[1]
-    return {old: by_row(x, ended) for old, x in zip(olds, states, strict=True)}
+    return {old: fields.by_row(x, ended) for old, x in zip(olds, states, strict=True)}
 
 
 def with_memory(nest: Any, memory: Memory) -> Any:

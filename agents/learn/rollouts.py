@@ -1,5 +1,6 @@
 """How an on-policy agent's round of transitions becomes updates: by epochs, or by episodes."""
 
+import math
 from dataclasses import dataclass
 
 import symgraph as sg
@@ -7,7 +8,8 @@ import symgraph.tensor as T
 from agents.declare.declaration import Declaration, spec_of
 from agents.declare.markers import Targets
 from agents.declare.spec import Body, Spec
-from agents.learn.learner import Learner, Routine, check_counts
+from agents.learn.learner import Learner, Routine, check_counts, check_divides
+from agents.learn.shards import locally
 from agents.learn.update import Columns, Update
 from agents.parts.episodes import EpisodeWindow
 from agents.parts.fields import Batch
@@ -26,6 +28,10 @@ class Epochs(Learner):
 
     def __post_init__(self) -> None:
         check_counts(self, n_steps=1, n_epochs=1, batch_size=1)
+
+    def _declare(self, g: Declaration) -> None:
+        super()._declare(g)
+        check_divides(spec_of(g).fields.devices, batch_size=self.batch_size)
 
     def _build(self, spec: Spec, body: Body, targets: Targets) -> Routine:
         update, n_envs = Update(spec, body, targets, regular=True), spec.config.n_envs
@@ -103,17 +109,21 @@ class _EpochRoutine(Routine):
         return length
 
     def _in_minibatches(self, columns: Columns, rows: int) -> tuple[sg.Step, Columns]:
-        update, n, length = self.update, self.n_envs, self._minibatch_length(rows)
+        update, length = self.update, self._minibatch_length(rows)
+        n = self.n_envs // update.fields.devices
         items, size = rows // length, (self._batch_size or rows) // length
         order, given = T.Placeholder((items,), "int32"), {}
 
         def on(chosen: T.Tensor) -> sg.Step:
-            index = chosen
+            index, weight = (chosen, None) if update.devices is None else self._dealt(chosen, items)
+            lanes = len(index)
             if length > 1:
-                first = chosen // n * (length * n) + chosen % n
-                index = (first[None] + n * T.arange(length)[:, None]).ravel()
+                first = index // n * (length * n) + index % n
+                index = update.fields.flatten(first[None] + n * T.arange(length)[:, None])
+            if weight is not None:
+                weight = update.fields.flatten(T.broadcast_to(weight, (length, lanes)))
             step, more = update.on_rows(
-                update.step, columns, len(chosen), lambda x: T.take(x, index, axis=0, mode="clip")
+                update.step, columns, lanes, lambda x: update.take(x, index), weight
             )
             given.update(more)
             return step
@@ -125,6 +135,32 @@ class _EpochRoutine(Routine):
             epoch = epoch.then(on(order[whole:]))
         return epoch.clone({order: self._order.clone({self._items: T.zeros(items)})}), given
 
+    def _dealt(self, chosen: T.Tensor, items: int) -> tuple[T.Tensor, T.Tensor]:
+        """Each device's own of a minibatch's items, by its own numbers for them, and their weights.
+
+        So the minibatch is that of one device, and no row moves. Each has room for six deviations
+        more than its share, and fills what is left with repeats that weigh nothing.
+        """
+        count, size, devices = self.update.fields.devices, len(chosen), self.update.devices
+        own, spread = self.n_envs // count, size * (1 - size / items) * (count - 1) / count**2
+        room = min(math.ceil(size / count + 6 * math.sqrt(spread)) + 1, size, items // count)
+        step, env = chosen // self.n_envs, chosen % self.n_envs
+        mine = (env[None] // own == T.arange(count)[:, None]).ravel()
+        numbers = T.tile(step * own + env % own, count)
+        places, counted = _compacted(mine, room, devices)
+        return self.update.take(numbers, places), counted * len(counted) / counted.sum()
+
+
+def _compacted(good: T.Tensor, size: int, devices: sg.Devices | None) -> tuple[T.Tensor, T.Tensor]:
+    """`size` places of each device's good rows, repeated to fill; and which are no repeats."""
+
+    def places(good: T.Tensor) -> T.Tensor:
+        return T.nonzero(good, size=size)[0][T.arange(size) % T.maximum(good.sum(), 1)]
+
+    return locally(places, devices, good), locally(
+        lambda x: T.arange(size) < x.sum(), devices, good
+    )
+
 
 class _EpisodeRoutine(Routine):
     """Updates on the episodes that ended in this round, whenever they began."""
@@ -134,22 +170,25 @@ class _EpisodeRoutine(Routine):
     ) -> None:
         super().__init__(update, n_steps, n_envs)
         self._n_epochs = n_epochs
-        self._window = EpisodeWindow(update.fields, limit, n_envs)
+        with self.shards.building():
+            self._window = EpisodeWindow(update.fields, limit, n_envs // self.shards.count)
         if not update.sequential:
             update.refuse_time("only the rows of episodes that have ended are learned from")
 
     def train(self, batch: Batch) -> sg.Step:
-        update, stored = self.update, self._window.add(batch)
+        update, shards = self.update, self.shards
+        own = {name: shards.share(x) for name, x in batch.items()}
+        stored = shards.step(self._window.add(own), {own[name]: x for name, x in batch.items()})
         joined, ready = stored.outputs
-        count, index = T.maximum(ready.sum(), 1), T.arange(len(ready))
-        counted = ready
+        count, each = T.maximum(ready.sum(), 1), len(ready) // shards.count
+        index, counted = T.tile(T.arange(each), shards.count), ready
         if update.sequential:
             # No memory may reach an episode from the empty or abandoned rows before it.
             joined = {**joined, "truncated": joined["truncated"] | ~ready}
             joined = update.with_memory_anew(joined, self.n_envs)
         else:
             # The shape must not vary, so the ready rows repeat to fill it, with the weight 0.
-            counted, index = index < count, T.nonzero(ready, size=len(ready))[0][index % count]
+            index, counted = _compacted(ready, each, update.devices)
         rows, weight = T.Placeholder(ready.shape, "int32"), T.Placeholder(ready.shape)
         any_ended = T.Placeholder((), bool)
         step = update.step.repeat(self._n_epochs) if self._n_epochs > 1 else update.step
@@ -157,7 +196,7 @@ class _EpisodeRoutine(Routine):
             step.then(update.finish),
             update.columns(joined, self.n_envs),
             self.n_envs,
-            lambda x: x[rows],
+            lambda x: update.take(x, rows),
             weight,
         )
         given |= {rows: index, weight: counted * len(ready) / count, any_ended: ready.any()}
@@ -165,4 +204,4 @@ class _EpisodeRoutine(Routine):
         return update.afresh(sg.Step(updates=stored.updates | step.updates))
 
     def restart(self) -> sg.Step:
-        return self._window.abandon()
+        return self.shards.step(self._window.abandon())

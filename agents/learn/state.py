@@ -18,6 +18,7 @@ import numpy as np
 
 import symgraph as sg
 import symgraph.tensor as T
+from agents.learn.shards import Shards, join, regrouped, split
 from agents.parts.state import Arrays, Keeper, Lifetime, Owned, Pieces, lifetime_of
 
 Values = dict[T.Variable, np.ndarray | Pieces | None]  # None for a Variable that starts again
@@ -50,8 +51,8 @@ class State:
         outside: Those others, under `/outside/` and their own paths.
     """
 
-    def __init__(self, seed: int, device: Any) -> None:
-        self.graph: sg.Graph = _Graph(seed, device=device)
+    def __init__(self, seed: int, device: Any, devices: sg.Devices | None = None) -> None:
+        self.graph: sg.Graph = _Graph(seed, device=device, devices=devices)
         self.outside: dict[str, T.Variable] = {}
         self._first: dict[T.Variable, np.ndarray] = {}  # of outside ones that the agent changes
         self._derived_paths: frozenset[str] = frozenset()
@@ -133,13 +134,35 @@ class State:
 
     def to_arrays(self, *, replay: bool) -> dict[str, np.ndarray]:
         """The arrays of a checkpoint. They may be views, so drop them before training on."""
-        arrays = {path: np.asarray(v.array) for path, v in self.saved.items()}
+        dropped = set() if replay else set(self.paths(Lifetime.REPLAY))
+        arrays = {
+            path: sg.Devices.get(v.array) for path, v in self.saved.items() if path not in dropped
+        }
         if not replay:
-            dropped = set(self.paths(Lifetime.REPLAY))
-            return {path: x for path, x in arrays.items() if path not in dropped}
+            return arrays
         for keeper in self._keepers():
             arrays |= keeper.trim(arrays)
         return arrays
+
+    def by_device(self) -> list[str]:
+        """The paths of the Variables of which each device has its own."""
+        return [path for x in self._keepers() if isinstance(x, Shards) for path in x.paths]
+
+    def regroup(self, saved: Arrays, paths: list[str], running: Collection[str]) -> dict[str, Any]:
+        """The arrays of a checkpoint from another number of devices, for `from_arrays`.
+
+        `paths` are its `by_device`. What belongs to episodes under way is left out of them.
+        """
+        count, own = len(self.graph.devices or [None]), paths or self.by_device()
+        scopes = {x.rpartition("/")[0] for x in own}
+        own = [x for x in saved if x.rpartition("/")[0] in scopes and not is_stream(x)]
+        parts = split(saved, own) if paths else [{path: saved[path] for path in own}]
+        parts = [{path: x for path, x in y.items() if path not in running} for y in parts]
+        each = [parts[0] | x for x in regrouped(self._keepers(), parts, count)] if own else [{}]
+        found = join(each) if count > 1 else each[0]
+        found |= {path: Pieces.of(found[path]) for path in self.in_pieces() if path in found}
+        whole = {path: x for path, x in saved.items() if path not in own}
+        return whole | {path: x for path, x in found.items() if x is not None}
 
     def from_arrays(
         self, saved: Arrays, *, running: Collection[str], fresh: Collection[str], same_envs: bool

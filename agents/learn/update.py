@@ -9,6 +9,7 @@ from agents.declare.markers import FIXED, Targets
 from agents.declare.spec import Body, Objective, Spec, Updates
 from agents.declare.wider import has_rows
 from agents.learn.recurrence import learned, unrolled, with_memory
+from agents.learn.shards import locally
 from agents.parts.counters import every
 from agents.parts.fields import PRESENT, TRANSITION, Batch
 from agents.parts.rows import substitutes
@@ -28,6 +29,7 @@ class Update:
     Attributes:
         step: One update on a minibatch.
         finish: The optimizers that run once, after the minibatches.
+        devices: Those that divide its batches, if there are several.
         named: The tensors of `also`, over the same Placeholders.
         fields: What to store: a transition's fields, and others that are read.
         sequential: Whether a batch must be whole sequences.
@@ -46,6 +48,7 @@ class Update:
         if not body.objectives:
             raise ValueError("The agent has nothing to learn. Call g.minimize(loss).")
         self._spec, remembered = spec, body.remembered
+        self.devices = sg.current_graph().devices
         self._regular = regular and not body.stops and PRESENT not in spec.fields
         self._networks = {*targets.twins, *sg.ancestors(body.acting)}
         minimised = set(sg.ancestors((body.objectives, body.added)))
@@ -133,11 +136,16 @@ class Update:
         if PRESENT in rows and step.updates:
             if not (self.sequential or self._over_time):
                 # Then a batch norm, or a mean with no weights, sees real transitions alone.
-                real, moved = substitutes(rows[PRESENT]), picked.keys() - {self.fields[PRESENT]}
-                picked |= {key: picked[key][real] for key in moved if has_rows(key)}
+                real = locally(substitutes, self.devices, rows[PRESENT])
+                moved = (key for key in picked if has_rows(key) and key is not self.fields[PRESENT])
+                picked |= {key: self.take(picked[key], real) for key in moved}
             any_present = T.Placeholder((), bool)
             step, bound[any_present] = step.when(any_present), rows[PRESENT].any()
         return step.clone(bound | picked), {holders[key]: x for key, x in columns.items()}
+
+    def take(self, x: T.Tensor, index: T.Tensor) -> T.Tensor:
+        """Rows of a batch. Each device takes its block of `index` from its own rows."""
+        return locally(lambda *own: T.take(*own, axis=0, mode="clip"), self.devices, x, index)
 
     def afresh(self, step: sg.Step) -> sg.Step:
         """`step`, after taking back an earlier batch's early stop."""
@@ -224,7 +232,7 @@ class Update:
 
 def _batches(spec: Spec) -> bool:
     """Whether twin networks run as one. A CPU is faster with them apart, on a thread each."""
-    return spec.clock.words.array.device.platform != "cpu"
+    return any(x.platform != "cpu" for x in spec.clock.words.array.devices())
 
 
 def _gradient_stats(objective: Objective, params: list[T.Variable], named: Batch) -> Batch:

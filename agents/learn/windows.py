@@ -73,21 +73,25 @@ def learned_from(
     What is fixed is computed on those steps and the later ones. For sequences, the last result
     says which of their `(length, count)` steps count.
     """
-    size, memory, counted = len(weight), {}, None
-    batch = {name: x.reshape(len(x) * size, *x.shape[2:]) for name, x in sample.items()}
+    size, memory, counted, fields = len(weight), {}, None, update.fields
+    batch = {name: fields.flatten(x) for name, x in sample.items()}
     cut = batch.pop(CUT, None)
+
+    def steps(x: T.Tensor, span: slice) -> T.Tensor:
+        return fields.flatten(fields.unflatten(x, size)[span])
+
     if sequences is not None:
         assert cut is not None
-        start, length = sequences.burn_in * size, sequences.length
-        memory = update.memory_anew(batch, size, T.roll(cut, size))
-        memory = {key: x[start:] for key, x in memory.items()}
-        batch, cut = {name: x[start:] for name, x in batch.items()}, cut[start:]
-        cuts = cut.reshape(-1, size)[:length]
+        later = slice(sequences.burn_in, None)
+        memory = update.memory_anew(batch, size, fields.flatten(T.roll(sample[CUT], 1, 0)))
+        memory = {key: steps(x, later) for key, x in memory.items()}
+        batch, cut = {name: steps(x, later) for name, x in batch.items()}, steps(cut, later)
+        cuts = sample[CUT][later][: sequences.length]
         counted = cuts.cumsum(0) - cuts == 0
-        weight = (weight[None] * counted / counted.mean()).ravel()
+        weight = fields.flatten(weight[None] * counted / counted.mean())
     truncated = batch["truncated"] if cut is None else batch["truncated"] | cut
     columns = update.columns(batch | {"truncated": truncated}, size, memory) | memory
     columns[update.fields["truncated"]] = batch["truncated"]
-    rows = len(weight)
-    first = {key: x[:rows] if has_rows(key) else x for key, x in columns.items()}
+    learned = slice(len(weight) // size)
+    first = {key: steps(x, learned) if has_rows(key) else x for key, x in columns.items()}
     return first, weight, counted

@@ -99,6 +99,9 @@ class Config:
         0, "Processes that step the envs of the host loop; 0 for none.", low=0, high=1024
     )
     device: Literal["auto", "cpu", "gpu"] = option("auto", "Where the agent runs.")
+    devices: int = option(
+        1, "How many of them divide its envs, batches and replay.", low=1, high=2**14
+    )
 
     def __post_init__(self) -> None:
         options = describe(type(self), fixed=True)

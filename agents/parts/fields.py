@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import enum
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -60,18 +61,21 @@ class Fields(Mapping[str, T.Tensor]):
     """A Placeholder for each field of a batch, by name. It never changes; `add` gives another.
 
     A batch has a row for each transition. Its rows are in time order, with several sequences side
-    by side, which are called lanes: the envs of a rollout, or the windows of a sample.
+    by side, which are called lanes: the envs of a rollout, or the windows of a sample. On several
+    devices each has some of the lanes, and a batch is their batches one after another.
 
     Attributes:
         seen: The leaves of the env's observations.
         observations: The same, with an action mask from `info` and an actor's id, if it has those.
         actions: The leaves of the actions.
         weight: Each row's weight in a mean.
+        devices: How many the agent runs on.
     """
 
     def __init__(self, seen: Any, observations: Any, actions: Any) -> None:
         self.seen, self.observations = Layout(seen), Layout(observations)
         self.actions = Layout(actions, actions=True)
+        self.devices = len(sg.current_graph().devices or [None])
         self.weight = T.Placeholder((None,), name="weight")
         self._lanes = T.Placeholder((None,), name="lanes")  # a size must be some tensor's length
         self._entries: dict[str, _Entry] = {}
@@ -180,7 +184,27 @@ class Fields(Mapping[str, T.Tensor]):
 
     def by_time(self, x: T.Tensor) -> T.Tensor:
         """A batch's rows as (time, lane, ...)."""
-        return by_time(x, T.shape(self._lanes)[0])
+        lanes = T.shape(self._lanes)[0]
+        return by_time(x, lanes) if self.devices == 1 else self.unflatten(x, lanes)
+
+    def by_row(self, x: T.Tensor, like: T.Tensor) -> T.Tensor:
+        """The inverse of `by_time`, for a batch with as many rows as `like`."""
+        return by_row(x, like) if self.devices == 1 else _dealt(x, T.shape(like)[0], self.devices)
+
+    def flatten(self, x: T.Tensor) -> T.Tensor:
+        """`by_row`, for a known number of rows."""
+        rows = math.prod(x.shape[:2])
+        return x.reshape(rows, *x.shape[2:]) if self.devices == 1 else _dealt(x, rows, self.devices)
+
+    def unflatten(self, x: T.Tensor, lanes: Any) -> T.Tensor:
+        """The inverse of `flatten`."""
+        if self.devices == 1:
+            return x.reshape(len(x) // lanes, lanes, *x.shape[1:])
+        return _undealt(x, lanes, self.devices)
+
+    def order(self, rows: int, lanes: int) -> np.ndarray:
+        """For each row of a batch, its number in plain time order."""
+        return _dealt.function(np.arange(rows).reshape(-1, lanes), rows, self.devices)
 
     def is_over_time(self, tensors: Any) -> bool:
         """Whether a nest of tensors depends on how the rows follow each other."""
@@ -201,6 +225,25 @@ def by_time(x: T.Tensor, lanes: T.Tensor | int) -> T.Tensor:
 def by_row(x: T.Tensor, like: T.Tensor) -> T.Tensor:
     """The inverse of `by_time`, for a batch with as many rows as `like`."""
     return T.resize(x, (T.shape(like)[0], *x.shape[2:]))
+
+
+@sg.Op
+def _dealt(x: Any, rows: int, devices: int) -> Any:
+    """No axis that devices divide is ever merged into an earlier one, so no row changes device."""
+    steps, lanes, *shape = x.shape
+    if steps * lanes != rows:  # only while shapes are worked out
+        return x[0, :1].repeat(rows, 0)
+    blocks = x if lanes % devices else x.reshape(steps, devices, -1, *shape).swapaxes(0, 1)
+    return blocks.reshape(rows, *shape)
+
+
+@sg.Op
+def _undealt(x: Any, lanes: int, devices: int) -> Any:
+    steps, shape = -(-len(x) // lanes), x.shape[1:]
+    if steps * lanes != len(x):  # only while shapes are worked out
+        return x[:1, None].repeat(steps, 0).repeat(lanes, 1)
+    blocks = x if lanes % devices else x.reshape(devices, steps, -1, *shape).swapaxes(0, 1)
+    return blocks.reshape(steps, lanes, *shape)
 
 
 def where_rows(rows: T.Tensor, chosen: T.Tensor, other: T.Tensor) -> T.Tensor:

@@ -110,6 +110,30 @@ class FrameRing:
         found |= {self._written.path: np.array(kept, "int32")}
         return self._renumbered(saved, numbers), found | {self._store.path: store(spans=spans)}
 
+    def lacks(self, saved: Arrays, numbers: np.ndarray) -> np.ndarray:
+        """For each row of saved numbers, whether one of its frames had been written over."""
+        return ((numbers != 0) & (self._ages(saved, numbers) >= len(saved[self._store.path]))).any(
+            -1
+        )
+
+    def gather(self, runs: list[tuple[Arrays, np.ndarray]]) -> tuple[np.ndarray, Arrays]:
+        """For rows of numbers from saved rings, their numbers in one ring, and its arrays."""
+        renumbered, frames = list[np.ndarray](), list[np.ndarray]()
+        for saved, numbers in runs:
+            used, store = numbers != 0, saved[self._store.path]
+            youth = -self._ages(saved, numbers[used])
+            _, first, place = np.unique(youth, return_index=True, return_inverse=True)
+            renumbered.append(np.zeros_like(numbers))
+            renumbered[-1][used] = place + 1 + sum(map(len, frames))
+            frames.append(store[(numbers[used][first] - 1) % max(len(store), 1)])
+        written = np.array(sum(map(len, frames)), "int32")
+        arrays = {self._store.path: np.concatenate(frames), self._written.path: written}
+        return np.concatenate(renumbered), arrays
+
+    def _ages(self, saved: Arrays, numbers: np.ndarray) -> np.ndarray:
+        count = len(saved[self._store.path])
+        return (saved[self._written.path] - numbers) % _period(max(count, 1))
+
     def _keeps_numbers(self, saved: Arrays, numbers: np.ndarray) -> bool:
         """Whether each number has the same slot here: the ring is as large, or was not full."""
         count, written = len(saved[self._store.path]), int(saved[self._written.path])
@@ -117,9 +141,7 @@ class FrameRing:
 
     def _renumbered(self, saved: Arrays, numbers: np.ndarray) -> np.ndarray:
         """Numbers that count from the oldest frame that is kept; −1 for one that is not."""
-        count = len(saved[self._store.path])
-        age = (saved[self._written.path] - numbers) % _period(max(count, 1))
-        kept = min(count, self._slots)
+        age, kept = self._ages(saved, numbers), min(len(saved[self._store.path]), self._slots)
         return np.where(numbers == 0, 0, np.where(age < kept, kept - age, -1)).astype("int32")
 
 

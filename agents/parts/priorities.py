@@ -1,6 +1,7 @@
 """Sampling in proportion to priorities."""
 
 import itertools
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -66,6 +67,13 @@ class _Following(Keeper):
 
     def __init__(self, levels: list[T.Variable], rows: Rows) -> None:
         self._levels, self._rows = levels, rows
+
+    def regroup(self, saved: Sequence[Arrays], count: int) -> list[dict[str, np.ndarray]]:
+        """The leaves alone, as one row, from which `resize` builds the tree."""
+        path, shares = self._levels[0].path, self._rows.runs(saved, count)
+        if not shares or path not in saved[0]:
+            return super().regroup(saved, count)
+        return [{path: np.concatenate([x[path].take(rows) for x, rows in y])[None]} for y in shares]
 
     def resize(self, saved: Arrays) -> dict[str, np.ndarray | None]:
         leaves, order = self._levels[0], self._rows.survivors(saved)

@@ -1,6 +1,9 @@
 """A replay buffer, as graph state."""
 
+import functools
 from typing import Any
+
+import numpy as np
 
 import symgraph as sg
 import symgraph.tensor as T
@@ -82,6 +85,7 @@ class Replay:
             with self._scope:
                 # The distance to the env's next row; negative if none came before this one.
                 self._links = self._rows.add_column("link", (), "int32")
+                self._rows.cuts.append(functools.partial(_unlink, self._links.path))
                 with sg.Scope("running", reuse=True):
                     lifetime = Lifetime.REPLAY | Lifetime.EPISODE
                     self._stride = Owned(0, "stride", (), "int32", lifetime=lifetime, shared=True)
@@ -215,6 +219,11 @@ def buffer_bytes(like: Batch, capacity: int) -> int:
     stored, spans = _divided(like)
     frames = (row_bytes(like[key]) * FrameRing.slots_for(capacity, n) for key, n in spans.items())
     return capacity * sum(map(row_bytes, stored.values())) + sum(frames)
+
+
+def _unlink(path: str, columns: dict[str, np.ndarray]) -> None:
+    links = columns[path]
+    columns[path] = np.where(np.arange(len(links)) < abs(links), -abs(links), links)
 
 
 def _take(column: T.Tensor, rows: T.Tensor) -> T.Tensor:

@@ -1,7 +1,8 @@
 """The Variables of a replay buffer, and how they are saved and given another size."""
 
-from collections.abc import Collection
-from typing import Any
+import itertools
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,13 @@ from agents.parts.frames import FrameRing
 from agents.parts.state import Arrays, Keeper, Lifetime, Owned
 
 
+class Run(NamedTuple):
+    """Rows of one saved buffer that were written one after another, with the oldest first."""
+
+    saved: Arrays
+    rows: np.ndarray
+
+
 class Rows(Keeper):
     """A ring of rows. Make it in the buffer's Scope.
 
@@ -18,6 +26,7 @@ class Rows(Keeper):
         cursor: Where the next row goes, and how many are written.
         columns: The Variables with an entry for each row.
         frames: For each column of frame numbers, the frames.
+        cuts: Each changes the columns of a Run, by their paths, so that none refers outside it.
     """
 
     def __init__(self, capacity: int) -> None:
@@ -27,6 +36,7 @@ class Rows(Keeper):
         )
         self.columns: dict[str, Owned] = {}
         self.frames: dict[str, FrameRing] = {}
+        self.cuts: list[Callable[[dict[str, np.ndarray]], None]] = []
 
     def add_column(self, name: str, shape: tuple[int, ...], dtype: Any) -> Owned:
         """A new column of zeros."""
@@ -69,11 +79,58 @@ class Rows(Keeper):
         head = head if len(order) == size == self.capacity else len(order)
         return found | {self.cursor.path: np.array([head % self.capacity, len(order)], "int32")}
 
+    def regroup(self, saved: Sequence[Arrays], count: int) -> list[dict[str, np.ndarray]]:
+        found: list[dict[str, np.ndarray]] = []
+        for runs in self.runs(saved, count):
+            each = [
+                {x.path: own[x.path][rows] for x in self.columns.values()} for own, rows in runs
+            ]
+            for columns, cut in itertools.product(each, self.cuts):
+                cut(columns)
+            arrays = {path: np.concatenate([x[path] for x in each]) for path in each[0]}
+            for name, ring in self.frames.items():
+                path = self.columns[name].path
+                arrays[path], frames = ring.gather([(x.saved, x.saved[path][x.rows]) for x in runs])
+                arrays |= frames
+            found.append(
+                arrays | {self.cursor.path: np.full(2, sum(len(x.rows) for x in runs), "int32")}
+            )
+        return found or super().regroup(saved, count)
+
+    def runs(self, saved: Sequence[Arrays], count: int) -> list[list[Run]]:
+        """The whole rows of several buffers, one after another, cut into `count` equal shares.
+
+        There are none if those are buffers with other columns.
+        """
+        orders = [self._by_age(x) for x in saved]
+        if any(x is None for x in orders):
+            return []
+        for own, (name, ring) in itertools.product(range(len(saved)), self.frames.items()):
+            lost = ring.lacks(saved[own], saved[own][self.columns[name].path])[orders[own]]
+            orders[own] = orders[own][np.flatnonzero(lost).max(initial=-1) + 1 :]
+        owners = np.repeat(range(len(saved)), list(map(len, orders)))
+        shares = (np.array_split(x, count) for x in (owners, np.concatenate(orders)))
+        return [
+            [Run(own, rows[whose == i]) for i, own in enumerate(saved)]
+            for whose, rows in zip(*shares, strict=True)
+        ]
+
     def survivors(self, saved: Arrays) -> np.ndarray | None:
         """For each row here, the saved row that it takes: the newest that are still whole.
 
         It is None if `saved` are the arrays of a buffer with other columns.
         """
+        if (order := self._by_age(saved)) is None:
+            return None
+        size = len(order)
+        for name, ring in self.frames.items():
+            lost = ring.loses(saved, saved[self.columns[name].path])[order]
+            order = order[np.flatnonzero(lost).max(initial=-1) + 1 :]
+        # Rows stay in their places if they can, so that a run goes on exactly.
+        return np.arange(size) if len(order) == size == self.capacity else order[-self.capacity :]
+
+    def _by_age(self, saved: Arrays) -> Any:
+        """The saved rows, with the oldest first; None if they have other columns."""
         columns, rings = self.columns.values(), self.frames.values()
         variables = [self.cursor, *columns, *(x for ring in rings for x in ring.lasting)]
         if any(x.path not in saved or saved[x.path].shape[1:] != x.shape[1:] for x in variables):
@@ -83,12 +140,7 @@ class Rows(Keeper):
         for x in columns:
             if not 0 <= head <= size or saved[x.path].shape[:1] < (size,):
                 raise ValueError(f"{x.path} and {self.cursor.path} differ on the number of rows.")
-        order = np.roll(np.arange(size), -head)
-        for name, ring in self.frames.items():
-            lost = ring.loses(saved, saved[self.columns[name].path])[order]
-            order = order[np.flatnonzero(lost).max(initial=-1) + 1 :]
-        # Rows stay in their places if they can, so that a run goes on exactly.
-        return np.arange(size) if len(order) == size == self.capacity else order[-self.capacity :]
+        return np.roll(np.arange(size), -head)
 
 
 def substitutes(good: T.Tensor) -> T.Tensor:

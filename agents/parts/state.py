@@ -6,7 +6,7 @@ Population. The maker of any other makes an `Owned`.
 
 import enum
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,6 +31,11 @@ class Pieces:
     dtype: np.dtype[Any]
     read: Callable[[int, int], np.ndarray]
     spans: tuple[tuple[int, int], ...]
+
+    @classmethod
+    def of(cls, x: np.ndarray) -> "Pieces":
+        """An array that is in memory already."""
+        return cls(x.shape, x.dtype, lambda first, end: x[first:end], ((0, len(x)),))
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -69,6 +74,10 @@ class Keeper:
         """Arrays of the Variables' shapes in place of saved ones; None for one to drop."""
         return {}
 
+    def regroup(self, saved: Sequence[Arrays], count: int) -> list[dict[str, np.ndarray]]:
+        """From the arrays that some devices saved, those that `count` devices can `resize`."""
+        return [{} for _ in range(count)]
+
     def inherit(self, old: Mapping[str, T.Variable]) -> list[T.Variable]:
         """After an edit, which of its Variables must start again."""
         return []
@@ -94,8 +103,9 @@ class Owned(T.Variable):
         lifetime: Lifetime = Lifetime.AGENT,
         keeper: Keeper | None = None,
         shared: bool = False,
+        divided: int | None = None,
     ) -> None:
-        super().__init__(value, name, False, shape, dtype)
+        super().__init__(value, name, False, shape, dtype, divided=divided)
         self.lifetime, self.keeper, self.shared = lifetime, keeper, shared
 
 

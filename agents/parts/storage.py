@@ -33,6 +33,7 @@ def check_room(needed: float, what: str, device: Any = None) -> None:
     """Refuse `what` if `device`, by default the current Graph's, has not its `needed` bytes."""
     device = device or sg.current_graph().device
     own = device and device.platform != "cpu" and (device.memory_stats() or {}).get("bytes_limit")
+    own = own and own * len(sg.current_graph().devices or [None])  # which divide it
     if needed > (memory := own or memory_bytes()):
         raise ValueError(
             f"{what} needs {needed / 2**30:,.1f} GiB, and {'the GPU' if own else 'this machine'} "

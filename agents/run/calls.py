@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import jax
 import numpy as np
 
 import symgraph as sg
@@ -34,7 +35,8 @@ def train(session: Session, batch: Mapping[str, Any]) -> dict[str, float]:
 
     def make(program: Program) -> sg.Function:
         inputs = program.fields.placeholders(rows)
-        step = program.reporting(program.linked(program.tracking(routine.train, inputs)))
+        batch = {name: _as_batch(session, x, routine.lanes(rows)) for name, x in inputs.items()}
+        step = program.reporting(program.linked(program.tracking(routine.train, batch)))
         return session.executor.function(inputs.values(), step)
 
     return program.metrics(session.cached(("train", rows), make)(*arrays))
@@ -82,7 +84,12 @@ def compute(
     arrays = _flatten(batch, fields)
     if in_order and arrays and not alone:
         _check_whole_steps(session, len(arrays[0]))
-    return function(*arrays)
+    if session.mesh is None or not in_order or not arrays or alone:
+        return function(*arrays)
+    rows = len(arrays[0])
+    order = fields.order(rows, session.program.routine.lanes(rows))
+    found = function(*(x[order] for x in arrays))
+    return jax.tree.map(lambda x: x[order.argsort()] if x.shape[:1] == (rows,) else x, found)
 
 
 def read_rows(policy: Policy, name: str, state: Any, **values: Any) -> Any:
@@ -122,6 +129,14 @@ def flat_names(batch: Mapping[str, Any], fields: Fields) -> dict[str, Any]:
         if layout.nested and field in given:
             given |= dict(zip(layout.names(field), layout.flatten(given.pop(field)), strict=True))
     return given
+
+
+def _as_batch(session: Session, x: T.Tensor, lanes: int) -> T.Tensor:
+    """A user's rows, which are in time order, as the devices divide them."""
+    if session.mesh is None:
+        return x
+    by_time = x.reshape(len(x) // lanes, lanes, *x.shape[1:])
+    return sg.divided(session.spec.fields.flatten(by_time), session.mesh)
 
 
 def _check_whole_steps(session: Session, rows: int) -> None:

@@ -1,5 +1,6 @@
 """Behaviour cloning: fitting a policy to recorded actions, with an optimizer of its own."""
 
+import functools
 from typing import Any
 
 import jax
@@ -20,7 +21,7 @@ _SEQUENCE = 32  # the steps through which a recurrent policy is cloned
 def imitate(session: Session, demonstrations: Any, updates: int, size: int, rate: float) -> float:
     """See `Agent.imitate`."""
     spec, body, executor = session.spec, session.program.body, session.executor
-    named, device = body.named, session.devices[0]
+    named, mesh = body.named, session.mesh
     if "cloning_loss" not in named and "log_prob" not in named:
         raise ValueError(
             'Imitating needs g["cloning_loss"] or g["log_prob"], and neither is named.'
@@ -28,7 +29,7 @@ def imitate(session: Session, demonstrations: Any, updates: int, size: int, rate
     arrays = read_for(demonstrations, spec.fields, transitions=False)
     ended = np.roll(episode_starts(arrays), -1)
     arrays = {"truncated": ended, "terminated": np.zeros_like(ended), "reward": 0 * ended} | arrays
-    with sg.Graph(session.members[0].seed, device=device):
+    with session.scratch(session.members[0].seed):
         loss = named["cloning_loss"] if "cloning_loss" in named else -named["log_prob"].mean()
         loss, remembered, moving = sg.clone(
             (loss, body.remembered, body.moving), {spec.deterministic: False}, strict=False
@@ -40,8 +41,9 @@ def imitate(session: Session, demonstrations: Any, updates: int, size: int, rate
             [k for k, x in spec.fields.items() if x in read and x not in memory]
         )
         # As arguments, the data is freed when this call ends.
+        put = mesh.put if mesh else functools.partial(jax.device_put, device=session.devices[0])
         data, inputs = (
-            jax.device_put(list(as_fields(arrays, fields).values()), device),
+            [*map(put, as_fields(arrays, fields).values())],
             fields.placeholders(len(ended)),
         )
         whole = {fields[name]: x for name, x in inputs.items()}
@@ -51,7 +53,8 @@ def imitate(session: Session, demonstrations: Any, updates: int, size: int, rate
         length = min(_SEQUENCE, len(ended), size) if memory else 1
         lanes = size // length
         first = T.random.randint((1, lanes), 0, len(ended) - length + 1)
-        rows = (first + T.arange(length)[:, None]).ravel()
+        rows = fields.flatten(first + T.arange(length)[:, None])
+        rows = sg.divided(rows, mesh) if mesh else rows
         batch = fields.bind({name: x[rows] for name, x in inputs.items()}, lanes, T.ones(len(rows)))
         batch |= {x: T.zeros((len(rows), *x.shape[1:])) for x in memory}
         loss, moving = sg.clone((loss, [(v, x) for v, x in moving if v in read]), batch)

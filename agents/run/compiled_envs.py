@@ -13,6 +13,8 @@ from agents.learn.program import Program
 from agents.parts.fields import Batch, Kind
 from agents.parts.state import Lifetime, Owned
 
+_RUNNING: dict[str, Any] = {"lifetime": Lifetime.EPISODE, "divided": 0}
+
 
 class CompiledLanes:
     """One agent's side of the compiled loop: its memories, and the sums over its episodes.
@@ -34,12 +36,12 @@ class CompiledLanes:
         self.columns = list(dict.fromkeys([*names, self.counter]))
         with sg.Scope("loop", reuse=True):
             self._memory = {
-                name: Owned(0, name, (self._n, *x.shape[1:]), x.dtype, lifetime=Lifetime.EPISODE)
+                name: Owned(0, name, (self._n, *x.shape[1:]), x.dtype, **_RUNNING)
                 for name, x in program.acting.memory.items()
             }
             with sg.Scope("metrics"):
                 shape = len(self.columns), self._n
-                self.episodes = Owned(0.0, "episodes", shape, lifetime=Lifetime.UNSAVED)
+                self.episodes = Owned(0.0, "episodes", shape, lifetime=Lifetime.UNSAVED, divided=1)
 
     def start(self, lanes: Sequence[Any]) -> sg.Step:
         """Reset the envs, unless they are running. `lanes` are those of all who play in them."""
@@ -99,9 +101,7 @@ class CompiledLanes:
 
     def _hold(self, first: Any) -> Any:
         """Make Variables for the envs, which start from `first`."""
-        running = jax.tree.map(
-            lambda x: Owned(0, "env", x.shape, x.dtype, lifetime=Lifetime.EPISODE), first
-        )
+        running = jax.tree.map(lambda x: Owned(0, "env", x.shape, x.dtype, **_RUNNING), first)
         self.started = Owned(0, "started", (), "int32", lifetime=Lifetime.EPISODE, shared=True)
         self._first = sg.Step(updates={**assigned(running, first), self.started: 1})
         return running

@@ -10,6 +10,7 @@ from typing import Any
 
 import jax
 
+import symgraph as sg
 import symgraph.tensor as T
 from agents.envs.source import Source
 from agents.options.config import Config
@@ -59,7 +60,7 @@ def choose_devices(config: Config, loop: str, *, large: bool) -> list[Any]:
     if "JAX_CPU_ENABLE_ASYNC_DISPATCH" not in os.environ:
         jax.config.update("jax_cpu_enable_async_dispatch", False)
     # A GPU takes ten times as long as the CPU to act with a small network.
-    worth_it = loop != "host" or large
+    worth_it = loop != "host" or large or config.inherited("devices") > 1
     if config.device == "gpu" or (config.device == "auto" and worth_it):
         try:
             return jax.local_devices(backend="gpu")
@@ -70,6 +71,27 @@ def choose_devices(config: Config, loop: str, *, large: bool) -> list[Any]:
                     "jax[cuda13]."
                 ) from None
     return jax.local_devices(backend="cpu")
+
+
+def choose_mesh(config: Config, platform: str) -> sg.Devices | None:
+    """The devices of the option `devices`, as many from each process; None for one."""
+    count, processes = config.inherited("devices"), jax.process_count()
+    if count == 1:
+        return None
+    each = [jax.local_devices(i, platform) for i in range(processes)]
+    most = processes * min(map(len, each))
+    if count % processes or count > most:
+        advice = f" For virtual ones, set JAX_NUM_CPU_DEVICES={-(-count // processes)} first."
+        raise ValueError(
+            f"devices={count}, and JAX finds {most} {platform} device{'s' * (most > 1)}"
+            + f", of which each of {processes} processes must give as many" * (processes > 1)
+            + "."
+            + advice * (platform == "cpu" and count > most)
+        )
+    return _mesh(tuple(x for own in each for x in own[: count // processes]))
+
+
+_mesh = functools.cache(sg.Devices)
 
 
 def divide(members: int, devices: list[Any], loop: str, width: float) -> tuple[int, int]:

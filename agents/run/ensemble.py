@@ -22,7 +22,8 @@ class Ensemble(Executor):
     """The Executor of a Population.
 
     The members are divided into groups of one `size`. A group's state is stacked, and one
-    vectorised program runs it. The groups are spread over the devices, and over `threads`.
+    vectorised program runs it. The groups are spread over the devices, and over `threads`. With a
+    `mesh`, each group lies on all of its devices.
     """
 
     alone = False
@@ -35,8 +36,9 @@ class Ensemble(Executor):
         *,
         size: int,
         threads: int,
+        mesh: sg.Devices | None = None,
     ) -> None:
-        super().__init__(width, devices[0])
+        super().__init__(width, devices[0], mesh)
         self._members, self._devices, self._size = members, devices, size
         self._groups: list[Group] = [{} for _ in range(0, members, self._size)]
         self._paths: dict[T.Variable, str] = {}
@@ -45,7 +47,7 @@ class Ensemble(Executor):
     def show(self, member: int, variables: Collection[T.Variable]) -> None:
         index, row = divmod(member, self._size)
         for variable in filter(self._paths.__contains__, variables):
-            stored = np.asarray(self._groups[index][self._paths[variable]])
+            stored = sg.Devices.get(self._groups[index][self._paths[variable]])
             variable.update(stored if is_shared(variable) else stored[row])
 
     def take(self, variables: Collection[T.Variable], prepare: Callable[[int], None]) -> None:
@@ -59,11 +61,17 @@ class Ensemble(Executor):
                 # Copies of the last member fill its group.
                 prepare(min(index * self._size + row, self._members - 1))
                 for v, stack in stacks.items():
-                    stack[() if is_shared(v) else row] = v.array
+                    stack[() if is_shared(v) else row] = sg.Devices.get(v.array)
             device = self._devices[index % len(self._devices)]
-            taken = {self._paths[v]: stacks.pop(v) for v in list(stacks)}
-            groups.append(group | jax.device_put(taken, device, may_alias=False))
+            groups.append(group | self._placed(stacks, device))
         self._groups = groups  # only now, so that a failure changes no member
+
+    def _placed(self, stacks: dict[T.Variable, np.ndarray], device: Any) -> Group:
+        if self.mesh is None:
+            taken = {self._paths[v]: stacks.pop(v) for v in list(stacks)}
+            return jax.device_put(taken, device, may_alias=False)
+        axes = {v: None if v.divided is None else v.divided + (not is_shared(v)) for v in stacks}
+        return {self._paths[v]: self.mesh.put(stacks.pop(v), axis) for v, axis in axes.items()}
 
     def follow(
         self, variables: Mapping[str, T.Variable], restarted: Collection[T.Variable]
@@ -84,9 +92,11 @@ class Ensemble(Executor):
         step: sg.Step,
         *,
         env_axes: Sequence[int | None] | None = None,
+        by_env: bool = False,
         early: bool = False,
         rare: bool = False,
     ) -> Compiled:
+        step = self._divided(inputs, step, env_axes, by_env)
         function = sg.function(*inputs, outputs=jax.tree.leaves(step.outputs), updates=step.updates)
         state = function.writes, function.reads
         homes = {v: (x, path) for x in (*self.fellows, self) for v, path in x._paths.items()}
@@ -108,10 +118,15 @@ class Ensemble(Executor):
             ]
             return self.programs(rare=rare).jit(vectorised, *arguments(0, blanks))
 
-        if early:
+        if early and not self.is_spread:
             program()
 
         def on(run: Any, group: int, arrays: list[np.ndarray]) -> list[np.ndarray]:
+            if self.is_spread:
+                arrays = [
+                    self._from_all(x, None if i is None else i + 1)
+                    for x, i in zip(arrays, axes, strict=True)
+                ]
             given = arguments(group, arrays)
             results: list[Any] = []
             try:  # as in `sg.function`, no signal comes between the call and keeping its result
@@ -120,7 +135,7 @@ class Ensemble(Executor):
                 for written, _ in results:
                     for (home, path), x in zip(writes, written, strict=True):
                         home._groups[group][path] = x
-            return [np.asarray(x) for x in results[0][1]]
+            return [sg.Devices.to_local(x) for x in results[0][1]]
 
         def call(*args: Any) -> list[np.ndarray]:
             arrays = [np.asarray(x, like.dtype) for x, like in zip(args, inputs, strict=True)]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 import symgraph as sg
@@ -19,6 +20,7 @@ class Executor:
 
     Args:
         width, device: Those of the agent, which decide XLA's settings.
+        mesh: Its devices, if it has several.
 
     Attributes:
         alone: Whether it runs one member. Data may then decide how many rounds a call runs, and
@@ -29,7 +31,8 @@ class Executor:
     alone = True
     fellows: Sequence[Any] = ()
 
-    def __init__(self, width: float, device: Any) -> None:
+    def __init__(self, width: float, device: Any, mesh: sg.Devices | None = None) -> None:
+        self.mesh = mesh
         self._programs = sg.Programs(compiler_options=compiler_options(width, device))
         self._rare = sg.Programs(compiler_options=compiler_options(width, device, rare=True))
 
@@ -55,6 +58,7 @@ class Executor:
         step: sg.Step,
         *,
         env_axes: Sequence[int | None] | None = None,
+        by_env: bool = False,
         early: bool = False,
         rare: bool = False,
     ) -> Compiled:
@@ -63,13 +67,23 @@ class Executor:
         Each holds all members' envs along its `env_axes`; with None it is the same for all. The
         members' outputs come flat, and joined along their first axis. With `early`, XLA starts
         now, on another thread, and not at the first call. For `rare`, see `programs`.
+
+        Each process gives its own envs alone. Outputs have those, if `by_env`, and else are whole.
         """
+        step, axes = self._divided(inputs, step, env_axes, by_env), env_axes or [None] * len(inputs)
         function = sg.function(
             *inputs, outputs=step.outputs, updates=step.updates, programs=self.programs(rare=rare)
         )
+        if self.is_spread:
+            return lambda *args: function.unchecked(*map(self._from_all, args, axes))
         if early:
             function.prepare()
         return function.unchecked
+
+    @property
+    def is_spread(self) -> bool:
+        """Whether other processes have some of its devices."""
+        return self.mesh is not None and len(self.mesh.local) < len(self.mesh)
 
     def show(self, member: int, variables: Collection[T.Variable]) -> None:
         """Set these Variables to one member's values."""
@@ -83,3 +97,16 @@ class Executor:
     ) -> list[T.Variable]:
         """Take these, by path, as the state from now on. Returns those that need values."""
         return []
+
+    def _divided(self, inputs: Any, step: sg.Step, env_axes: Any, by_env: bool) -> sg.Step:
+        """`step`, told where its inputs and outputs lie."""
+        if (mesh := self.mesh) is None:
+            return step
+        pairs = zip(inputs, env_axes or (), strict=False)
+        step = step.clone({x: sg.divided(x, mesh, axis) for x, axis in pairs if axis is not None})
+        outputs = jax.tree.map(lambda x: sg.divided(x, mesh, 0 if by_env else None), step.outputs)
+        return sg.Step(outputs, step.updates)
+
+    def _from_all(self, x: Any, axis: int | None) -> Any:
+        assert self.mesh is not None
+        return np.asarray(x) if axis is None else self.mesh.from_local(x, axis)

@@ -20,7 +20,7 @@ class Feed:
     Args:
         rollout: A (time, env, ...) Placeholder for each field, in the order of a row.
         obs: The fields of an observation's leaves.
-        members: How many have their envs side by side in a row.
+        envs: How many lie side by side in a row: those of all members, in this process.
         as_one: Whether the other fields go as one array of bytes.
 
     Attributes:
@@ -31,7 +31,7 @@ class Feed:
     """
 
     def __init__(
-        self, rollout: Mapping[str, T.Tensor], obs: Sequence[str], members: int, *, as_one: bool
+        self, rollout: Mapping[str, T.Tensor], obs: Sequence[str], envs: int, *, as_one: bool
     ) -> None:
         self.inputs: list[T.Tensor] = []
         self.env_axes: list[int | None] = []
@@ -41,7 +41,7 @@ class Feed:
         for leaf, name in enumerate(obs):
             now, later = rollout[name], rollout[next_name(name)]
             if row_bytes(now[0]) >= _LARGE:
-                self.shelves[leaf] = self._shelve(now, later, members)
+                self.shelves[leaf] = self._shelve(now, later, envs)
                 self._pairs.append(tuple(map(list(rollout).index, (name, next_name(name)))))
         others = {i: x for i, x in enumerate(rollout.values()) if x not in self.fields}
         self._others, like = list(others), list(others.values())
@@ -62,7 +62,7 @@ class Feed:
             return arrays + [np.array(field) for field in zip(*rows, strict=True)]
         return [*arrays, np.array(rows, self._record).view("uint8")]
 
-    def _shelve(self, now: T.Tensor, later: T.Tensor, members: int) -> Shelf:
+    def _shelve(self, now: T.Tensor, later: T.Tensor, count: int) -> Shelf:
         """A step's `next_obs` is the next one's `obs`, unless an episode ends in it."""
         steps, envs, *shape = now.shape
         block = T.Placeholder((2 * steps + 1, envs, *shape), now.dtype)
@@ -71,7 +71,7 @@ class Feed:
         self.env_axes += [1, None]
         for field, chosen in ((now, slots[:steps]), (later, slots[steps:])):
             self.fields[field] = T.take(block, chosen, axis=0, mode="clip")
-        return Shelf((len(block), members * envs, *shape), now.dtype)
+        return Shelf((len(block), count, *shape), now.dtype)
 
     def _unpack(self, like: list[T.Tensor], record: np.dtype[Any]) -> T.Tensor:
         given = T.Placeholder((len(like[0]) * record.itemsize,), "uint8")

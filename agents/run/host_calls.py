@@ -47,8 +47,14 @@ def compile_calls(session: Session, program: Program, *, whole_rounds: bool, fre
         program.rollout(fresh=fresh),
     )
     elapsed = [T.Placeholder((), "int32")] if program.spec.source.role else []
-    packs = executor.alone and not any(x.program.needs_peers for x in session.fellows)
-    feed = Feed({x: rollout[x] for x in names}, [*obs], len(session.members), as_one=executor.alone)
+    simple = executor.alone and session.mesh is None
+    packs = simple and not any(x.program.needs_peers for x in session.fellows)
+    feed = Feed(
+        {x: rollout[x] for x in names},
+        [*obs],
+        len(session.members) * session.own_envs,
+        as_one=simple,
+    )
     # A narrow network's update is over before another thread has woken.
     splits = fresh and program.splits and executor.alone and session.width > NARROW
     early, made = T.Placeholder((), bool), T.Placeholder((), "int32")
@@ -86,6 +92,6 @@ def compile_calls(session: Session, program: Program, *, whole_rounds: bool, fre
         call,
         overlap,
         executor.compile([restarting], sg.Step(updates=begin.updates), early=True, rare=True),
-        executor.compile(inputs, copy.apply(act), env_axes=env_axes, early=True),
+        executor.compile(inputs, copy.apply(act), env_axes=env_axes, by_env=True, early=True),
         executor.compile([], end, early=True, rare=True),
     )

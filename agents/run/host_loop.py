@@ -9,6 +9,7 @@ import numpy as np
 
 from agents.envs.stages import Solo, Stage
 from agents.run.loop import Report, Tally
+from agents.run.processes import Processes
 from agents.run.seat import Seat
 
 
@@ -31,8 +32,11 @@ class HostLoop:
     def run(
         self, plan: list[int], episodes: np.ndarray | None, stop: Callable[[], bool]
     ) -> list[Report]:
+        processes = Processes(self._session)
+        if processes.count > 1 and episodes is not None:  # none knows when all have enough
+            plan, episodes = [1], None
         with jax.default_device(self._session.devices[0]):  # for a JaxEnv's own calls
-            return self._run(plan, episodes, stop)
+            return [processes.pooled(x) for x in self._run(plan, episodes, stop)]
 
     def close(self) -> None:
         stage, self._stage = self._stage, None
@@ -85,10 +89,13 @@ class HostLoop:
     def _open(self) -> Stage:
         session = self._session
         config, steps = session.spec.config, session.steps
-        seeds = [x for m in session.members for x in env_seeds(config.n_envs, m.seed, steps, 0)]
+        own = slice(first := Processes(session).number * session.own_envs, first + session.own_envs)
+        seeds = [
+            x for m in session.members for x in env_seeds(config.n_envs, m.seed, steps, 0)[own]
+        ]
         return Solo(session.source.open(len(seeds), workers=config.workers), seeds, self._params())
 
     def _params(self) -> list[Any]:
         """Those of each copy of a JaxEnv."""
         session = self._session
-        return [x for x in session.params_of_members() for _ in range(session.spec.config.n_envs)]
+        return [x for x in session.params_of_members() for _ in range(session.own_envs)]

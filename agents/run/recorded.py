@@ -2,7 +2,7 @@
 
 import functools
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -11,7 +11,7 @@ import symgraph.tensor as T
 from agents.envs.demonstrations import as_fields
 from agents.learn.backfill import filling, formulas
 from agents.learn.program import Program
-from agents.parts.replay import rows_of
+from agents.parts.fields import Batch
 from agents.parts.state import Lifetime, lifetime_of
 from agents.run.executor import Compiled
 from agents.run.loop import DivergenceError, Tally
@@ -31,7 +31,8 @@ def add_transitions(session: Session, given: Mapping[str, np.ndarray]) -> None:
     finally:
         for variable, value in running.items():
             variable.update(value)
-    rows, capacity = len(given["reward"]), program.routine.buffer().capacity
+    rows = len(given["reward"])
+    capacity = program.routine.buffer().capacity * program.routine.shards.count
     if rows > capacity:
         warnings.warn(
             f"Replay holds {capacity:,} rows, so the first {rows - capacity:,} of these {rows:,} "
@@ -41,10 +42,13 @@ def add_transitions(session: Session, given: Mapping[str, np.ndarray]) -> None:
 
 
 def _store(
-    session: Session, given: Mapping[str, np.ndarray], *, track: bool, skip: int = 0
+    session: Session, given: Mapping[str, np.ndarray], *, track: bool, skip: Sequence[int] = ()
 ) -> None:
-    """Store the rows from `skip` on in each member's replay. With `track`, normalisers see them."""
-    program, executor = session.program, session.executor
+    """Store rows in each member's replay. With `track`, normalisers see them.
+
+    Each device gets a stretch of them, without the first `skip` for it.
+    """
+    program, executor, shards = session.program, session.executor, session.program.routine.shards
     lacking = program.fields.keys() - given.keys() - program.fields.frames().keys()
     computed = frozenset(formulas(program, lacking))
     fields = program.fields.only(program.fields.keys() - computed)
@@ -52,34 +56,42 @@ def _store(
     chunk = min(CHUNK, program.routine.buffer().capacity)
 
     def store(rows: int, program: Program) -> Compiled:
-        inputs, learn = fields.placeholders(rows), program.routine.store
+        inputs, device = fields.placeholders(rows), T.Placeholder((), "int32")
+
+        def there(step: sg.Step) -> sg.Step:
+            return shards.step(step.when(shards.number == device) if shards.count > 1 else step)
+
+        def learn(batch: Batch) -> sg.Step:
+            return there(program.routine.store(batch))
+
         like = {name: program.fields[name] for name in computed}
         batch = inputs | {name: T.zeros((rows, *x.shape[1:]), x.dtype) for name, x in like.items()}
         step = program.tracking(learn, batch, lanes=1) if track else learn(batch)
-        step = step.then(filling(program, computed, rows, 1)) if computed else step
-        return executor.compile(list(inputs.values()), sg.Step(updates=step.updates))
+        step = step.then(there(filling(program, computed, rows, 1))) if computed else step
+        return executor.compile([device, *inputs.values()], sg.Step(updates=step.updates))
 
     restart = session.cached("restart", lambda x: executor.compile([], x.routine.restart()))
     restart()
-    for start in range(skip, len(arrays[0]), chunk):
-        rows = [np.array(x[start : start + chunk]) for x in arrays]
-        key = "store", len(rows[0]), track, computed
-        session.cached(key, functools.partial(store, len(rows[0])))(*rows)
+    for device, own in enumerate(
+        zip(*(np.array_split(x, shards.count) for x in arrays), strict=True)
+    ):
+        for start in range(skip[device] if skip else 0, len(own[0]), chunk):
+            rows = [np.array(x[start : start + chunk]) for x in own]
+            key = "store", len(rows[0]), track, computed
+            session.cached(key, functools.partial(store, len(rows[0])))(np.int32(device), *rows)
     restart()
 
 
-def stored_rows(session: Session) -> int:
-    """How many rows each member's replay holds."""
-    cursor = rows_of(session.program.routine.buffer()).cursor
-    session.executor.show(0, [cursor])
-    return int(cursor.value[1])
+def stored_rows(session: Session) -> list[int]:
+    """How many rows each member's replay holds, on each device."""
+    return session.program.routine.sizes(functools.partial(session.executor.show, 0))
 
 
 def load_dataset(session: Session) -> None:
     """Put the Session's Dataset into replay, unless it is there."""
     recording, stored = session.source.recording, stored_rows(session)
     assert recording is not None
-    if stored < recording.rows:
+    if sum(stored) < recording.rows:
         if recording.arrays is None:
             raise ValueError(
                 "This agent was saved without its data. Pass the Dataset to agents.load as env=."
@@ -91,8 +103,9 @@ def load_dataset(session: Session) -> None:
 
 def update(session: Session, updates: int) -> dict[str, float]:
     """Learn from replay, and return the mean metrics. The clock stands still."""
-    if not stored_rows(session):
-        raise ValueError("Replay is empty. Call add_transitions or fit first.")
+    if not all(sizes := stored_rows(session)):
+        where = " on some devices" * any(sizes)
+        raise ValueError(f"Replay is empty{where}. Call add_transitions or fit first.")
 
     def make(program: Program) -> sg.Function:
         count = T.Placeholder((), "int32")

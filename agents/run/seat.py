@@ -130,7 +130,7 @@ class Seat:
     def _attach(self, program: Program) -> None:
         """Episodes go on. Rows that wait for a round are dropped, as their fields may differ."""
         self._program, fields = program, program.fields
-        self._n, self._n_steps = program.routine.n_envs, program.routine.n_steps
+        self._n, self._n_steps = self.session.own_envs, program.routine.n_steps
         self._to_env, self._logged = fields.actions.to_env, program.spec.config.log_info
         self._infos = [(fields.key(name), x) for name, x in fields.of(Kind.INFO).items()]
         self._restarting |= bool(self._rows) or any(self._backlog)

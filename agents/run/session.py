@@ -9,6 +9,8 @@ import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, TypeVar
 
+import jax
+
 import symgraph as sg
 import symgraph.tensor as T
 from agents.declare.declaration import Declaration, EditError, amend, editing, spec_of
@@ -19,7 +21,7 @@ from agents.declare.transition import declare_transition
 from agents.envs.copies import copy_env
 from agents.envs.source import Source
 from agents.learn.backfill import check_computable, filling
-from agents.learn.learner import Learner, declare_for, own_bytes
+from agents.learn.learner import Learner, check_divides, declare_for, own_bytes
 from agents.learn.peers import Peer
 from agents.learn.program import Program
 from agents.learn.state import State, Values, assign, is_stream
@@ -53,6 +55,7 @@ class Session:
         loop_name: "host", "compiled" or "recorded".
         width: That of its widest layer, as declared.
         env_params: Those of a JaxEnv.
+        mesh: Its devices, if it has several; `devices` is then the first of this process alone.
         loop: The one that runs it, once there is one.
         fellows: In a Team whose agents have roles, the Sessions of all of them, in order.
         overlap: That of the host loop, while it runs and has one.
@@ -82,14 +85,19 @@ class Session:
         self._program: Program | None = None
         self._cache: dict[Any, Any] = {}
         self.devices = devices.choose_devices(config, self.loop_name, large=False)
+        self.mesh = devices.choose_mesh(config, self.devices[0].platform)
+        if self.mesh is not None:
+            self.devices = self.mesh.local[:1]
+            envs = None if source.recording else config.n_envs // source.actors
+            check_divides(len(self.mesh), n_envs=envs)
         self._declare(source, declare)
         self.width = devices.width_of(self.state.graph.state.values())
         # Only the declaration shows all networks, the user's own among them.
         suited = devices.choose_devices(config, self.loop_name, large=self.width >= devices.LARGE)
-        if suited != self.devices:
+        if suited != self.devices and self.mesh is None:
             self.devices = suited
             self._declare(source, declare)
-        self.executor = Executor(self.width, self.devices[0])
+        self.executor = Executor(self.width, self.devices[0], self.mesh)
         self.set_total(config.total_steps)
 
     @property
@@ -105,13 +113,20 @@ class Session:
     @property
     def place(self) -> str:
         """Where it runs, in words."""
-        return self.devices[0].platform
+        kind = self.devices[0].platform
+        return f"{len(self.mesh)} {kind} devices" if self.mesh else kind
 
     @property
     def steps(self) -> int:
         """Each member's steps so far."""
         self.executor.show(0, [self.spec.clock.words])
         return self.spec.clock.count
+
+    @property
+    def own_envs(self) -> int:
+        """How many of each member's envs this process steps."""
+        n_envs = self.spec.config.n_envs
+        return n_envs * len(self.mesh.local) // len(self.mesh) if self.mesh else n_envs
 
     @property
     def replay_bytes(self) -> int:
@@ -146,9 +161,13 @@ class Session:
             with _BUILDING:
                 program = self.program
                 if key not in self._cache:  # another thread may have made it by now
-                    with sg.Graph(device=self.devices[0]):
+                    with self.scratch():
                         self._cache[key] = make(program)
         return self._cache[key]
+
+    def scratch(self, seed: int = 0) -> sg.Graph:
+        """A new Graph on its devices."""
+        return sg.Graph(seed, device=self.devices[0], devices=self.mesh)
 
     def show(self, member: int, *, replay: bool = True) -> None:
         """Make the graph's Variables hold one member's values."""
@@ -225,11 +244,16 @@ class Session:
         sharing = count if on_cpu else -(-count // len(self.devices))
         # The graph's own Variables hold one more buffer, through which members are shown.
         what = f"The replay of {sharing} members (buffer_size)"
-        check_room((sharing + 1) * self.replay_bytes, what, self.devices[0])
+        with self.scratch():
+            check_room((sharing + 1) * self.replay_bytes, what)
         width = 0 if self.source.role else self.width  # a Team's agents must be divided alike
         size, threads = devices.divide(count, self.devices, self.loop_name, width)
+        # Programs that sum across devices must run in one order on all of them.
+        how: Any = (
+            {"size": count, "threads": 1} if self.mesh else {"size": size, "threads": threads}
+        )
         self.members = members
-        self.executor = Ensemble(self.width, count, self.devices, size=size, threads=threads)
+        self.executor = Ensemble(self.width, count, self.devices, mesh=self.mesh, **how)
         self._complete()
 
     def join(self, fellows: Sequence[Session]) -> None:
@@ -251,7 +275,9 @@ class Session:
             self.executor.show(0, [v for v in old.values() if is_shared(v)])
             self.spec = spec_of(g)
             lacking = self._derive().fields.keys() - program.fields.keys()
-            rows = 0 if program.routine.replay is None else int(program.routine.replay.size.get())
+            rows = (
+                0 if program.routine.replay is None else max(program.routine.sizes(lambda _: None))
+            )
             if rows:
                 check_computable(self.program, lacking)
             restarted = state.carry_over(old)
@@ -264,9 +290,10 @@ class Session:
             raise
         self._complete(restarted)
         if rows and lacking:
-            with sg.Graph(device=self.devices[0]):
-                step = filling(self.program, lacking, rows, self.spec.config.n_envs)
-                self.executor.compile([], step)()
+            with self.scratch():
+                routine = self.program.routine
+                step = filling(self.program, lacking, rows, routine.buffer().n_envs)
+                self.executor.compile([], routine.shards.step(step))()
 
     def add_edit(self, configs: list[Config]) -> None:
         """Give each member a config that has one more named edit, and make that edit."""
@@ -292,12 +319,20 @@ class Session:
         twin, own = copy.copy(self), self.members[member]
         instance = None if self.source.instance is None else copy_env(self.source.instance)
         memo[id(self.source)] = dataclasses.replace(self.source, instance=instance)
-        memo |= {id(x): x for x in (self.spec.config, own.config, *self.devices)}
+        memo |= {
+            id(x): x
+            for x in (
+                self.spec.config,
+                own.config,
+                *self.devices,
+                *jax.local_devices(backend="cpu"),
+            )
+        }
         twin.state, twin.spec, twin._learner, twin.env_params, own = copy.deepcopy(
             (self.state, self.spec, self._learner, self.env_params, own), memo
         )
         twin.members, twin.loop, twin.overlap, twin.fellows = [own], None, None, ()
-        twin.executor = Executor(self.width, self.devices[0])
+        twin.executor = Executor(self.width, self.devices[0], self.mesh)
         values = {path: v.array for path, v in twin.state.saved.items()}
         twin._derive()
         twin.become(own)
@@ -306,7 +341,7 @@ class Session:
         return twin
 
     def _declare(self, source: Source, declare: Callable[[Declaration], Learner]) -> None:
-        self.state = State(self.members[0].seed, self.devices[0])
+        self.state = State(self.members[0].seed, self.devices[0], self.mesh)
         with self.state.graph:
             self.env_params = EnvParams(source.jax and source.jax.params)
             g = Declaration(self.members[0].config, source)

@@ -63,6 +63,8 @@ def recipe(saved: Saved, env: Any, algorithm: Any, options: dict[str, Any]) -> R
     if "edits" in own.keys() - options.keys() and not redefines(algorithm.Config, "edits"):
         own["edits"] = Edits.read(own["edits"], may_import=False)
     own.pop("device", None)  # it describes the machine, not the agent
+    if not redefines(algorithm.Config, "devices"):
+        own.pop("devices", None)
     return Recipe(algorithm, env, manifest["seed"], own | options)
 
 

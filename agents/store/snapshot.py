@@ -3,6 +3,7 @@
 import contextlib
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from agents.options import catalogue
 from agents.options.option import to_plain
 from agents.parts.state import Lifetime, is_shared
 from agents.run.member import Record
+from agents.run.processes import Processes
 from agents.run.session import Session
 from agents.store import checkpoint
 from agents.store.checkpoint import CheckpointError
@@ -69,9 +71,19 @@ def take(
         "total_steps": session.total_steps,
         "data_seen": session.knows_data,
         "running": [path for path in state.paths(Lifetime.EPISODE) if path in arrays],
+        "devices": session.spec.fields.devices,
+        "by_device": [path for path in state.by_device() if path in arrays],
         "replay": [path for path in state.paths(Lifetime.REPLAY) if path in arrays],
     }
     return manifest | {name: vars(member.record)[name] for name in _RECORD}, arrays
+
+
+def write(session: Session, index: int, folder: Path, *, replay: bool) -> None:
+    """Save one member. Of several processes, all bring their shares, and the first writes."""
+    found, processes = take(session, index, replay=replay), Processes(session)
+    if processes.writes:
+        checkpoint.write(folder, *found)
+    processes.least(0)  # so that all may read it
 
 
 def prepare(
@@ -155,10 +167,16 @@ def _same_data(session: Session, manifest: dict[str, Any]) -> bool:
 def _values(session: Session, index: int, saved: Saved) -> Values:
     manifest, source, state = dict(saved.manifest), session.source, session.derived
     _check(session, index, manifest)
-    arrays = checkpoint.read_arrays(saved.folder, manifest, state.in_pieces())
+    moved = manifest.get("devices", 1) != session.spec.fields.devices
+    arrays = checkpoint.read_arrays(saved.folder, manifest, () if moved else state.in_pieces())
     migrate(manifest, arrays, state)
-    added = added_since(arrays, state)
     arrays = _defaults(session, arrays) | arrays
+    if moved:
+        try:
+            arrays = state.regroup(arrays, manifest.get("by_device", []), manifest["running"])
+        except ValueError as error:
+            raise CheckpointError(str(error)) from None
+    added = added_since(arrays, state)
     replay, fresh = state.paths(Lifetime.REPLAY), []
     if source.recording is not None and not _same_data(session, manifest):
         fresh = [*replay, *manifest["replay"]]  # it learns from its own Dataset
@@ -190,13 +208,13 @@ def _values(session: Session, index: int, saved: Saved) -> Values:
     return values
 
 
-def _defaults(session: Session, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+def _defaults(session: Session, arrays: Mapping[str, Any]) -> dict[str, np.ndarray]:
     """For stored rows, in case their agent saw no mask or had no absent actors."""
     return {
-        path.removesuffix("reward") + name: mask
+        path.removesuffix("reward") + name: default.reshape(*x.shape, *default.shape[1:])
         for path, x in arrays.items()
         if path.endswith("/fields/reward")
-        for name, mask in session.spec.fields.defaults(len(x)).items()
+        for name, default in session.spec.fields.defaults(x.size).items()
     }
 
 

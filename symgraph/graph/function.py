@@ -17,6 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from symgraph.graph.debugging import debugging
+from symgraph.graph.devices import Devices
 from symgraph.graph.errors import GraphError, ShapeError, caller
 from symgraph.graph.evaluate import evaluate, missing, needed
 from symgraph.graph.node import Tensor
@@ -26,6 +27,7 @@ from symgraph.graph.scope import current_graph, on_device
 from symgraph.graph.step import Step, checked_updates
 from symgraph.graph.traverse import TensorList, ancestors, clone
 from symgraph.graph.variable import Placeholder, Refusal, Stream, Variable, converter
+from symgraph.kernels import sharded
 
 _ARRAY = operator.attrgetter("_array")
 _NUMBERS = (bool, int, float)
@@ -91,6 +93,8 @@ class Function:
             raise missing(unfed)
         self.writes = tuple(step.updates)
         self.reads = tuple(x for x in leaves if isinstance(x, Variable) and x not in step.updates)
+        self._is_sharded = any(v._devices for v in (*self.writes, *self.reads))
+        self._to_numpy: Any = Devices.to_local if self._is_sharded else np.asarray
         self._converters = [_argument_converter(x) for x in inputs]
         self._refusals = [x for x in self.writes if isinstance(x, Refusal)]
         self._turn = _Turn() if self.writes else contextlib.nullcontext()
@@ -118,14 +122,15 @@ class Function:
                 if refusal.value:
                     refusal.reset()
                     raise GraphError(refusal.message)
-        return self._nesting.unflatten([np.asarray(x).copy() for x in outputs])
+        return self._nesting.unflatten([Devices.get(x).copy() for x in outputs])
 
     def unchecked(self, *args: Any) -> list[np.ndarray]:
         """The call without its checks and copies, for a hot loop. Outputs are flat and read-only.
 
-        The arguments must be arrays of the declared dtypes, which are not changed afterwards.
+        The arguments must be arrays of the declared dtypes, which are not changed afterwards. Of an
+        output that is divided among processes, each gets its own share.
         """
-        return [*map(np.asarray, self._apply(args))]
+        return [*map(self._to_numpy, self._apply(args))]
 
     def prepare(self) -> None:
         """Start to compile, on another thread. It needs `programs`, and inputs of fixed shapes."""
@@ -198,7 +203,11 @@ class Function:
         known = dict(
             zip((*self.writes, *self.reads, *self._fed), (*writes, *reads, *args), strict=True)
         )
-        values = evaluate(self._updates + self._outputs, known)
+        token = sharded.tracing.set(self._is_sharded)
+        try:
+            values = evaluate(self._updates + self._outputs, known)
+        finally:
+            sharded.tracing.reset(token)
         for variable, value in zip(self.writes, values, strict=False):
             if jnp.shape(value) != variable.shape:
                 raise ShapeError(
@@ -209,8 +218,11 @@ class Function:
             for i, (variable, old) in enumerate(zip(self.writes, writes, strict=True)):
                 values[i] = jnp.where(refused & (variable is not refusal), old, values[i])
         # Each Variable needs an array of its own, because the next call overwrites it in place.
-        count = len(self.writes)
-        return [jnp.array(x, copy=True) for x in values[:count]], values[count:]
+        written = [jnp.array(x, copy=True) for x in values[: len(self.writes)]]
+        for i, variable in enumerate(self.writes):
+            if (sharding := variable._sharding()) is not None:
+                written[i] = jax.lax.with_sharding_constraint(written[i], sharding)
+        return written, values[len(written) :]
 
     def _debug(self, *arguments: Any) -> tuple[list[Any], list[Any]]:
         with debugging():

@@ -17,6 +17,7 @@ from symgraph.graph.errors import GraphError, suggest
 from symgraph.graph.registry import Services
 
 if TYPE_CHECKING:
+    from symgraph.graph.devices import Devices
     from symgraph.graph.node import Tensor
     from symgraph.graph.traverse import TensorList
     from symgraph.graph.variable import Placeholder, Stream, Variable
@@ -26,18 +27,23 @@ class Graph:
     """Owns names, Variables, random streams and registered updates.
 
     `with Graph(seed=0):` makes it current in this thread. Its Variables live on `device`, a JAX
-    device, on which the block also computes; None means JAX's default.
+    device, on which the block also computes; None means JAX's default. With `devices` they live on
+    all of those, and `device` is the first.
 
     Attributes:
         deterministic: None, or a boolean tensor that is true outside training. Dropout and
             BatchNormalization layers that are built afterwards obey it, beside their own argument.
     """
 
-    def __init__(self, seed: int = 0, *, device: Any = None) -> None:
+    def __init__(
+        self, seed: int = 0, *, device: Any = None, devices: Devices | None = None
+    ) -> None:
         if isinstance(seed, str):
             raise TypeError(f"A Graph takes a seed. To name a part of one, use Scope({seed!r}).")
         self.seed = operator.index(seed)
-        self.device = device
+        if devices is not None and device not in (None, devices.local[0]):
+            raise GraphError("With devices=, a Graph's device is the first of them.")
+        self.device, self.devices = device if devices is None else devices.local[0], devices
         self.reset()
 
     def reset(self) -> None:

@@ -48,9 +48,11 @@ class Variable(Tensor):
         trainable: Whether optimizers and `get_variables` take it by default.
         shape: What an initializer is called with, and what any other value is broadcast to.
         dtype: By default the value's.
+        divided: In a Graph with `devices`, the axis along which they divide it; else each has all.
     """
 
     _array: Any
+    divided: int | None = None
 
     def __init__(
         self,
@@ -59,6 +61,8 @@ class Variable(Tensor):
         trainable: bool = True,
         shape: Sequence[int] | None = None,
         dtype: Any = None,
+        *,
+        divided: int | None = None,
     ) -> None:
         graph = current_graph()
         shape = None if shape is None else _sizes(shape, name)
@@ -74,7 +78,7 @@ class Variable(Tensor):
             value = rewrite(value, lambda x: x.inputs[0] if x.op is _fold_in else None)
         self._initializer = value if isinstance(value, Tensor) else np.array(value)
         check_range(self._initializer, dtype)
-        self._device = graph.device
+        self._device, self._devices = graph.device, graph.devices
         self.trainable = trainable
         if shape is not None and self._initializer.shape not in ((), shape):
             raise ShapeError(
@@ -85,6 +89,10 @@ class Variable(Tensor):
             jax.dtypes.canonicalize_dtype(self._initializer.dtype if dtype is None else dtype),
         )
         super().__init__(None, types=types, name=name)
+        if graph.devices is not None and divided is not None:
+            if self.shape[divided] % len(graph.devices):
+                raise ShapeError(f"{len(graph.devices)} devices cannot divide {self._describe()}.")
+            self.divided = divided % self.ndim
         self.reset()
         self.name = graph._claim(name)
         graph._variables.append(self)
@@ -92,7 +100,7 @@ class Variable(Tensor):
     @property
     def value(self) -> np.ndarray:
         """A copy of the current value."""
-        return np.array(self._array)
+        return np.array(self._array if self._devices is None else self._devices.get(self._array))
 
     @property
     def array(self) -> Any:
@@ -114,7 +122,8 @@ class Variable(Tensor):
 
     def take_over(self, other: Variable) -> None:
         """Take another Variable's array with no copy. The next update leaves `other` unreadable."""
-        self._array = jax.device_put(conform(other._array, self), self._device)
+        array = conform(other._array, self)
+        self._array = jax.device_put(array, self._sharding() or self._device)
 
     def reset(self) -> None:
         """Run the initializer again. Its draws repeat, until the graph gets another seed."""
@@ -127,15 +136,21 @@ class Variable(Tensor):
             }
             with on_device(self._device):
                 (value,) = evaluate([value], known)
-        if np.ndim(value) == 0 and not value and (self.size or 0) > 2**18:
+        if np.ndim(value) == 0 and not value and (self.size or 0) > 2**18 and not self._devices:
             self._array = jax.device_put(_untouched_zeros(self), self._device, may_alias=True)
         else:
             self._store(np.array(np.broadcast_to(value, self.shape), self.dtype, order="C"))
 
     def _store(self, owned: Any) -> None:
         """Take an array that nobody else holds: compiled functions overwrite it in place."""
+        if self._devices is not None:
+            self._array = self._devices.put(owned, self.divided)
+            return
         owned = jnp.copy(owned) if isinstance(owned, jax.Array) else owned
         self._array = jax.device_put(owned, self._device, may_alias=False)
+
+    def _sharding(self) -> Any:
+        return None if self._devices is None else self._devices.sharding(self.divided)
 
 
 @functools.partial(jax.jit, donate_argnums=0)
@@ -155,7 +170,7 @@ class Stream(Variable):
 
     def __init__(self, seed: int | None) -> None:
         graph = current_graph()
-        self._device, self.trainable = graph.device, False
+        self._device, self._devices, self.trainable = graph.device, graph.devices, False
         self._own_seed = None if seed is None else operator.index(seed)
         name = graph._claim("random" if seed is None else "seeded_random", "#") + "#"
         Tensor.__init__(self, None, types=open_types((2,), np.dtype("uint32")), name=name)
@@ -180,7 +195,8 @@ class Refusal(Variable):
     """
 
     def __init__(self, message: str) -> None:
-        self._device, self.trainable = current_graph().device, False
+        graph = current_graph()
+        self._device, self._devices, self.trainable = graph.device, graph.devices, False
         self._initializer, self.message = np.array(False), message
         Tensor.__init__(self, None, types=open_types((), np.dtype(bool)), name="refusal")
         self.reset()

@@ -16,7 +16,7 @@ from jax import lax
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from symgraph.kernels import patches
+from symgraph.kernels import patches, sharded
 from symgraph.kernels.patches import Layout
 
 _ROLES = "xWy"
@@ -34,7 +34,8 @@ def convolve(x: Any, W: Any, strides: Any, padding: Any, dilations: Any, groups:
     if any(map(jax.export.is_symbolic_dim, x.shape)) or not (x.size and y.size):
         return _by_lax("y", layout, W.dtype, x, W)  # for exports, and with nothing to divide up
     x = x if x.dtype.kind in "iu" else x.astype(W.dtype)
-    return _primitive.bind(x, W, gives="y", layout=layout._replace(y=y.shape), dtype=W.dtype)
+    layout = layout._replace(y=y.shape, whole=sharded.tracing.get())
+    return _primitive.bind(x, W, gives="y", layout=layout, dtype=W.dtype)
 
 
 def add_bias(y: Any, b: Any) -> Any:

@@ -27,6 +27,7 @@ class Layout(NamedTuple):
     padding: tuple[tuple[int, int], ...]
     dilations: Shape
     groups: int
+    whole: bool = False  # whether the rows lie on several devices, and so make one piece
 
     def shape(self, role: str) -> Shape:
         """That of "x", "W" or "y"."""
@@ -59,6 +60,8 @@ def compute(gives: str, layout: Layout, dtype: Any, a: Any, b: Any) -> Any:
     like = jax.ShapeDtypeStruct(layout.shape(gives), dtype)
     start = jax.eval_shape(arranged[gives], like)
     rows = max(_PIECE // (math.prod(layout.y[2:]) * math.prod(layout.W[1:]) * layout.groups), 1)
+
+    rows = layout.x[0] if layout.whole else rows
 
     def add_piece(total: Any, first: Any, count: int) -> Any:
         def part(x: Any) -> Any:
