@@ -1,9 +1,10 @@
 # Each target makes the virtual environment that it needs. `make PYTHON=python3.12 test` picks the Python.
 PYTHON ?= python3
+CUDA ?= cuda13
 PYTEST = -m pytest -n auto --dist worksteal
 FOUR = JAX_NUM_CPU_DEVICES=4 JAX_PLATFORMS=cpu
 
-.PHONY: demo test test-all check docs clean
+.PHONY: demo test test-all check docs gpu clean
 
 demo: .venv-demo/installed
 	.venv-demo/bin/symgraph train ppo CartPole-v1
@@ -29,10 +30,22 @@ docs: .venv-all/installed
 	.venv-all/bin/python tests/matrix.py
 	NO_MKDOCS_2_WARNING=1 .venv-all/bin/mkdocs build
 
-clean:
-	rm -rf .venv .venv-all .venv-apart .venv-demo build dist
+# With SMALL=1 it takes the same path on the CPU, at small sizes and with no targets.
+ifdef SMALL
+gpu: .venv/installed
+	.venv/bin/python benchmarks/gpu.py --small
+else
+gpu:
+	@nvidia-smi -L 2>/dev/null | grep GPU || { echo "There is no NVIDIA GPU here: nvidia-smi lists none. 'make gpu SMALL=1' tries the same steps on the CPU."; exit 1; }
+	$(MAKE) .venv-gpu/installed
+	.venv-gpu/bin/python -m pip install --quiet --disable-pip-version-check "jax[$(CUDA)]"
+	.venv-gpu/bin/python benchmarks/gpu.py --cuda $(CUDA)
+endif
 
-.venv/installed: EXTRAS = [test]
+clean:
+	rm -rf .venv .venv-all .venv-apart .venv-gpu .venv-demo build dist
+
+.venv/installed .venv-gpu/installed: EXTRAS = [test]
 .venv-all/installed: EXTRAS = [test-all]
 .venv-apart/installed: EXTRAS = [test-apart]
 %/installed: setup.cfg

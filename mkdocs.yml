@@ -42,6 +42,7 @@ nav:
       - envs.md
       - wrappers.md
       - teams.md
+      - devices.md
       - imitation.md
       - runs.md
       - comparing.md

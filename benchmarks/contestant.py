@@ -1,4 +1,4 @@
-"""One library on one workload, in a process of its own: `contestant.py LIBRARY WORKLOAD SEEDS`.
+"""One library on one workload, in its own process: `contestant.py LIBRARY WORKLOAD SEEDS [gpu]`.
 
 It warms up and prints a line. Then, for each number of seconds on standard input, it trains for
 at least that long and prints its env steps per second.
@@ -12,6 +12,7 @@ from collections.abc import Callable
 from workloads import WORKLOADS, Screen, Workload
 
 Train = Callable[[int], int]  # takes the env steps wanted, and returns those made
+ON_GPU = sys.argv[4:] == ["gpu"]
 
 
 def ours(work: Workload, loop: str, seeds: int) -> Train:
@@ -19,6 +20,7 @@ def ours(work: Workload, loop: str, seeds: int) -> Train:
 
     algorithm = getattr(agents, work.algorithm)
     options = dict(work.options, n_envs=work.n_envs, net_arch=work.net_arch, loop=loop)
+    options |= {"device": "gpu"} if ON_GPU else {}
     if (work.algorithm, work.env) == ("PPO", Screen):
         options["share_trunk"] = True  # as Stable-Baselines3's CnnPolicy has it
     warnings.filterwarnings(
@@ -53,6 +55,9 @@ def baselines(work: Workload, library: str, seeds: int) -> Train:
         policy, envs, policy_kwargs=network, seed=0, **work.options
     )
 
+    if ON_GPU and model.device.type != "cuda":
+        raise SystemExit("PyTorch finds no GPU.")
+
     def train(steps: int) -> int:
         start = model.num_timesteps
         return model.learn(steps, reset_num_timesteps=False).num_timesteps - start
@@ -64,6 +69,8 @@ def rejax(work: Workload, library: str, seeds: int) -> Train:
     import jax
     import rejax
 
+    if ON_GPU and jax.default_backend() != "gpu":
+        raise SystemExit("rejax's JAX finds no GPU.")
     given = work.options
     if work.algorithm == "PPO":
         minibatches = work.n_envs * given["n_steps"] // given["batch_size"]
@@ -119,8 +126,9 @@ LIBRARIES = {
 
 
 def main() -> None:
-    library, workload, seeds = sys.argv[1:]
-    work = WORKLOADS[workload]
+    library, workload, seeds = sys.argv[1:4]
+    name, _, size = workload.partition(":")
+    work = WORKLOADS[name].shrunk() if size == "small" else WORKLOADS[name]
     train = LIBRARIES[library](work, library, int(seeds))
     train(work.warm_up)
     print("ready", flush=True)

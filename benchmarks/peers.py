@@ -29,15 +29,21 @@ def release() -> Path:
     return folder
 
 
-def python_for(library: str) -> str:
-    """The interpreter that has `library`, which is installed first if need be."""
+def python_for(library: str, cuda: str | None = None) -> str:
+    """The interpreter that has `library`, which is installed first if need be.
+
+    `cuda` names a build of JAX for a GPU, such as cuda13. PyTorch's own has one.
+    """
     name = {"sbx": "sb3"}.get(library, library)
     if name not in PACKAGES:
         return sys.executable
+    packages = PACKAGES[name]
+    if cuda and library != "sb3":
+        name, packages = f"{name}-{cuda}", [*packages, f"jax[{cuda}]"]
     python, done = FOLDER / name / "bin" / "python", FOLDER / name / "installed"
-    wanted = " ".join(PACKAGES[name])
+    wanted = " ".join(packages)
     if not done.exists() or done.read_text() != wanted:
         subprocess.run([sys.executable, "-m", "venv", FOLDER / name], check=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", *PACKAGES[name]], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
         done.write_text(wanted)
     return str(python)

@@ -40,20 +40,29 @@ ROWS = {
     "compiled dqn": ("compiled", "dqn", 1, {("rejax",): 17, ("no library",): 0.9}),
     "compiled sac-small": ("compiled", "sac-small", 1, {("release",): 1.3}),
 }
-# For a GPU.
-WIDE = {"compiled ppo-wide": ("compiled", "ppo-wide", 1, {("rejax",): 1.4, ("no library",): None})}
+# Only with --only. Its target is for a GPU; see gpu.py.
+WIDE = {"compiled ppo-wide": ("compiled", "ppo-wide", 1, {("rejax",): None, ("no library",): None})}
 
 
 def race(
-    libraries: list[str], workload: str, seeds: int, turns: int, seconds: float
+    libraries: list[str],
+    workload: str,
+    seeds: int,
+    turns: int,
+    seconds: float,
+    cuda: str | None = None,
 ) -> dict[str, list[float]]:
-    """Each library's rate in each turn. `LIBRARY@FOLDER` is symgraph from that folder."""
+    """Each library's rate in each turn. `LIBRARY@FOLDER` is symgraph from that folder.
+
+    With `cuda`, as for `python_for`, one that is not on the GPU fails.
+    """
     with contextlib.ExitStack() as stack:
         running: dict[str, Any] = {}
         for library in libraries:
             first = f"{libraries[0]}@{release()}" if library == "release" else library
             name, _, folder = first.partition("@")
-            command = [python_for(name), HERE / "contestant.py", name, workload, str(seeds)]
+            command = [python_for(name, cuda), HERE / "contestant.py", name, workload, str(seeds)]
+            command += ["gpu"] * bool(cuda)
             env = os.environ | ({"PYTHONPATH": folder} if folder else {})
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
             running[library] = stack.enter_context(

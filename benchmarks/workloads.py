@@ -1,6 +1,6 @@
 """The work that every library is given, and the arithmetic that it takes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -47,6 +47,12 @@ class Workload:
     @property
     def net_arch(self) -> tuple[int, ...]:
         return (self.width, self.width) if self.width else ()
+
+    def shrunk(self) -> "Workload":
+        """The same kind of work in seconds, to try a benchmark out. Its rate means nothing."""
+        most = {"n_steps": 8, "batch_size": 16, "buffer_size": 500, "learning_starts": 32}
+        options = {name: min(x, most.get(name, x)) for name, x in self.options.items()}
+        return replace(self, n_envs=min(self.n_envs, 4), options=options, warm_up=64, chunk=64)
 
     def flops_per_step(self) -> float:
         """The matrix arithmetic that one env step cannot do without; a backward pass is two."""

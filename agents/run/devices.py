@@ -105,6 +105,11 @@ def divide(members: int, devices: list[Any], loop: str, width: float) -> tuple[i
     return -(-members // threads), threads
 
 
+def unrolling(device: Any) -> int:
+    """The env steps that are compiled as one. On a GPU, each pass of a loop has a fixed cost."""
+    return 1 if device.platform == "cpu" else 8
+
+
 def cores() -> int:
     """The processors that this process may use."""
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

@@ -356,7 +356,7 @@ class Session:
             session._cache = {}
         with self.state.deriving():
             program = Program(self.spec, self._learner)
-            unroll = 1 if self.devices[0].platform == "cpu" else 8
+            unroll = devices.unrolling(self.devices[0])
             self._envs: CompiledLanes | None = None
             if self.loop_name == "compiled" and self.source.role is None:
                 self._envs = CompiledEnvs(program, self.env_params.variables, unroll)

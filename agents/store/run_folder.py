@@ -123,11 +123,11 @@ def locked(folder: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def dissolved(root: Path) -> Iterator[None]:
-    """Let the members of any group in `root` go on by themselves.
+    """Let the members of any Population in `root` go on by themselves.
 
     If the block fails before one of them has saved, they are a group again.
     """
-    if not group.names_in(root):
+    if not group.names_in(root) or group.is_team(root):
         yield
         return
     with locked(root):

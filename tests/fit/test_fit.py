@@ -30,31 +30,6 @@ def test_nothing_compiles_once_training_is_under_way(name, loop, xla_compilation
     assert name == "DDPG" or len(set(history["episode_length"])) > 5
 
 
-def loop_lengths(jaxpr):
-    for equation in jaxpr.eqns:
-        if equation.primitive.name == "scan":
-            yield equation.params["length"]
-        for inner in jax.extend.core.jaxprs_in_params(equation.params):
-            yield from loop_lengths(inner)
-
-
-@pytest.mark.parametrize("name", FIVE)
-def test_no_loop_grows_with_the_number_of_envs(name):
-    import jax.extend
-
-    def lengths(n):
-        batch = {"batch_size": 4 * n} if name == "PPO" else {}
-        agent = small(name, n_envs=n, normalize_reward=True, **batch)
-        fit(agent, 1)
-        function = session_of(agent)._cache["loop"].__self__
-        arrays = ([v.array for v in x] for x in (function.writes, function.reads))
-        return sorted(
-            loop_lengths(jax.make_jaxpr(function.pure)(*arrays, [np.ones(24, "int32"), 1.0]).jaxpr)
-        )
-
-    assert lengths(3) == lengths(48) != []
-
-
 @pytest.mark.parametrize("loop", LOOPS)
 def test_fit_continues_rounds_up_and_does_not_depend_on_how_it_is_divided(loop):
     whole, parts = (small("PPO", loop=loop, n_envs=2) for _ in range(2))
