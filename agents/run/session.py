@@ -386,7 +386,8 @@ class Session:
     def _complete(self, restarted: Collection[T.Variable] = ()) -> None:
         """Give the members whatever state they do not have yet, as their seeds would."""
         variables = self.derived.variables
-        if not (lacking := set(self.executor.follow(variables, restarted))):
+        # In an order that is the same in all processes, which a set's is not.
+        if not (lacking := dict.fromkeys(self.executor.follow(variables, restarted))):
             return
         held = [v for v in variables.values() if v not in lacking]
 

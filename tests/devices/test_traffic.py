@@ -76,7 +76,9 @@ def test_what_crosses_does_not_grow_with_the_rollout_the_batch_or_the_buffer(
         found.append(traffic(lowered))
     assert found[0] == found[1]
     reduced = sum(size for kind, size in found[0] if kind == "all-reduce")
-    assert reduced >= 0.9 * sum(x.size for x in weights(agent).values()) or options.get("bonus")
+    # The gradient of a noisy layer's sigma follows from that of its mean.
+    trained = sum(x.size for path, x in weights(agent).items() if "sigma" not in path)
+    assert reduced >= 0.9 * trained or options.get("bonus")
 
 
 @slow
