@@ -21,6 +21,24 @@ FAULTS = {
         'g.option("gamma") ** 2)',
         "spans_two_collections and REINFORCE-host",
     ),
+    "a player is paid only for its own move": (
+        "envs/teams/games.py",
+        "        for name, reward in env.rewards.items():",
+        "        for name, reward in [(x := self._names[min(action)], env.rewards[x])]:",
+        "a_transition_has_all_rewards_up_to_the_next_turn",
+    ),
+    "a memory moves with the other player's turns": (
+        "run/team_loop.py",
+        "state[~acting] = old[name][~acting]",
+        "pass",
+        "a_memory_moves_only_with",
+    ),
+    "the pool's rows are learned from": (
+        "run/team_loop.py",
+        "~step.skipped & self._learns & self._known",
+        "~step.skipped & self._known",
+        "the_pool_plays_earlier_weights",
+    ),
     "returns leak across a time limit": (
         "algorithms/reinforce.py",
         'g["terminated"] | g["truncated"]',

@@ -99,11 +99,11 @@ class CompiledLanes:
         fault = ~T.stack([good.all() for good in finite.values()]).all()
         return sg.Step(fault, collect.then(program.round(rollout, fresh=fresh), feed=feed).updates)
 
-    def _hold(self, first: Any) -> Any:
+    def hold(self, first: Any) -> Any:
         """Make Variables for the envs, which start from `first`."""
         running = jax.tree.map(lambda x: Owned(0, "env", x.shape, x.dtype, **_RUNNING), first)
         self.started = Owned(0, "started", (), "int32", lifetime=Lifetime.EPISODE, shared=True)
-        self._first = sg.Step(updates={**assigned(running, first), self.started: 1})
+        self.first = sg.Step(updates={**assigned(running, first), self.started: 1})
         return running
 
 
@@ -117,7 +117,7 @@ class CompiledEnvs(CompiledLanes):
         envs = JaxEnvs(source.jax, source.limit, source.mask)
         reset, step = (sg.Op[Any](f, name=f"env_{f.__name__}") for f in (envs.reset, envs.step))
         with sg.Scope("loop", reuse=True):
-            running = self._hold(reset(T.random.key(), n, params))
+            running = self.hold(reset(T.random.key(), n, params))
             choice = self.choose(running.obs)
             actions = [choice.fields[name] for name in program.fields.of(Kind.ACTION)]
             fresh = T.random.key()
@@ -129,7 +129,7 @@ class CompiledEnvs(CompiledLanes):
             self._rollout = transition.repeat(program.routine.n_steps, unroll=unroll)
 
     def start(self, lanes: Sequence[Any]) -> sg.Step:
-        return self._first.then(self.program.routine.restart()).when(self.started == 0)
+        return self.first.then(self.program.routine.restart()).when(self.started == 0)
 
     def round(self, lanes: Sequence[Any]) -> sg.Step:
         step = self.learning(self._rollout, self._rollout.outputs, fresh=True)

@@ -36,12 +36,12 @@ class TeamLanes(CompiledLanes):
                 sg.Op[Any](f, name=f"env_{f.__name__}") for f in (envs.reset, envs.step)
             )
             with sg.Scope("loop", reuse=True):
-                self._running = self._hold(reset(T.random.key()))
+                self._running = self.hold(reset(T.random.key()))
                 self._fresh, self._key = reset(T.random.key()), T.random.key()
 
     def start(self, lanes: Sequence[TeamLanes]) -> sg.Step:
         restarts = (x.program.routine.restart() for x in lanes)
-        step = functools.reduce(sg.Step.then, restarts, self._first)
+        step = functools.reduce(sg.Step.then, restarts, self.first)
         return sg.Step(updates=step.updates).when(self.started == 0)
 
     def steps_per_round(self, lanes: Sequence[TeamLanes]) -> int:

@@ -52,6 +52,7 @@ ELSEWHERE = {
     "envs/test_wrappers.py": {"wrappers": "wrappers_go_on_in_order_and_come_back_with_load"},
     "learn/test_resets.py": {"reset_every": "a_reset_draws_new_weights_and_keeps_only_replay"},
     "edits/test_named_edits.py": {"edits": "edits_stack_in_order_and_follow_schedules"},
+    "devices/test_same_run.py": {"devices": "dqn_learns_the_chain_from_a_replay_that_is_divided"},
     "fit/test_fit.py": {"device": "a_run_says_which_loop_and_device_it_took"},
 }
 SEQUENCES = dict.fromkeys(

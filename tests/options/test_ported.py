@@ -42,6 +42,11 @@ def test_a_cell_may_come_before_the_hidden_layers():
     assert shapes == [(4, 9), (3, 9), (3, 5), (5, 2)]
 
 
+def test_a_cell_cannot_come_first_in_a_users_function():
+    with pytest.raises(ValueError, match="cell into the function that is given as actor="):
+        small("A2C", recurrent="gru", recurrent_first=True, actor=lambda x: x)
+
+
 def test_exact_gelu():
     agent = small("A2C", env(), activation="exact_gelu", net_arch=(1,))
     assign(agent, {path: 1.0 * (x.ndim > 1) for path, x in weights(agent).items()})
@@ -83,3 +88,8 @@ def test_an_averaged_kl_is_a_summed_one_with_its_limits_times_the_elements():
     mean.train(batch), total.train(batch)
     for path, x in weights(mean, "/actor").items():
         assert (x != before[path]).any() and np.allclose(x, weights(total)[path], atol=1e-4)
+
+
+def test_a_kl_of_discrete_actions_has_nothing_to_average():
+    with pytest.raises(ValueError, match="only with Box actions"):
+        small("TRPO", average_kl=True)

@@ -78,6 +78,8 @@ class Translation:
         self._networks(policy, self._left.pop("policy", "MlpPolicy"), observation_space)
         self._spread(policy, action_space)
         self._optimizer(policy)
+        if self._family == "TRPO" and isinstance(action_space, spaces.Box | None):
+            self.options["average_kl"] = True
         self._fixed(policy, _FIXED_IN_POLICY, "policy_kwargs", structural=True)
         self.gaps += [Gap("policy_kwargs", f"there is no {x} here", True) for x in policy]
         self._replay()
@@ -207,7 +209,7 @@ class Translation:
                 Gap("policy_kwargs", f"for the optimizer's {others[0]}, pass optimizer=")
             )
         if self._family == "TRPO":
-            self.options |= {"line_search_shrinking_factor": 0.8, "average_kl": True}
+            self.options["line_search_shrinking_factor"] = 0.8
 
     def _replay(self) -> None:
         kind, about = (
