@@ -23,7 +23,7 @@ class CompiledLanes:
         columns: `episodes`, which counts them, and the metrics of an episode.
         episodes: For each of `columns` and each lane, a sum over the episodes that ended.
         counter: The column that counts the env's own episodes.
-        started: Whether the envs are running.
+        started, first: From `hold`: whether the envs are running, and the Step that starts them.
     """
 
     counter = "episodes"
