@@ -64,6 +64,10 @@ class Squad:
         self.actors = {name: handles[name] for name in casting.arena.actors}
         self._loop: Loop | None = None
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """An agent's refusal, before an env that cannot be pickled gives one that helps less."""
+        return self.agents[0].__reduce_ex__(protocol)
+
     @property
     def has_roles(self) -> bool:
         """Whether its agents know of it. Otherwise each is just as one with an env of its own."""

@@ -46,7 +46,8 @@ def with_choices(nest: _Nest, peers: Callable[[], Sequence[Peer]]) -> _Nest:
         if not set(memory.values()).isdisjoint(sg.ancestors(action)):
             raise ValueError(
                 "A central critic's targets need the others' next actions, and replay does not "
-                "hold their memories. Leave out recurrent and frame_stack, or use PPO or A2C."
+                "hold their memories. Leave out recurrent, frame_stack and DADS's skills, or use "
+                "PPO or A2C."
             )
         action = sg.clone(sg.rewrite(action, decided), twins, strict=False)
         return T.stop_gradient(action).reshape(T.shape(like))

@@ -78,7 +78,8 @@ def after(kind, steps, act):
 def test_all_three_take_the_same_arguments():
     for method in ("fit", "save", "restore"):
         found = [inspect.signature(getattr(getattr(agents, x), method)).parameters for x in KINDS]
-        assert list(found[0]) == list(found[1]) == list(found[2])
+        alone, members, team = map(list, found)
+        assert members == team and alone == [x for x in team if x != "eval_opponent"]
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -117,6 +117,8 @@ def test_a_first_step_is_worth_what_the_other_will_do_and_not_what_it_did(name, 
     }
     how |= {"learning_rate": 3e-3, "n_envs": 2, "train_freq": 2, "gradient_steps": 20}
     how |= {"ent_coef": 0.0} if name == "SAC" else {}
+    # A young critic knows only the reward's slope, which leads a fast actor to tanh's flat end.
+    how |= {"policy_delay": 16} if name == "TD3" and share else {}
     team = agents.Team(
         RELAY, getattr(agents, name), share=share, central_critic=True, loop=loop, **how
     )
@@ -142,7 +144,7 @@ def test_a_compiled_run_does_not_depend_on_where_its_calls_end():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "name", ["TQC", "CrossQ", "IQL", "CQL", "TD3BC", "DADS", "TRPO", "AVECPPO"]
+    "name", ["TQC", "CrossQ", "IQL", "CQL", "TD3BC", "TRPO", "AVECPPO"]
 )
 def test_other_agents_take_a_central_critic(name):
     more = {"n_steps": 2} if name == "TQC" else {}
@@ -163,8 +165,9 @@ def test_where_a_critic_cannot_be_central(tmp_path):
         with pytest.raises(ValueError, match=message):
             agents.Team(env, algorithm, central_critic=True, max_episode_steps=5)
     how = small_options("DDPG", central_critic=True)
-    with pytest.raises(ValueError, match="does not hold their memories"):
-        fit(agents.Team(RELAY, agents.DDPG, frame_stack=2, **how), 1)
+    for algorithm, memory in (agents.DDPG, {"frame_stack": 2}), (agents.DADS, {}):
+        with pytest.raises(ValueError, match="does not hold their memories"):
+            fit(agents.Team(RELAY, algorithm, **memory, **how), 1)
     agents.Team(RELAY, agents.DDPG, **how).save(tmp_path)
     alone = agents.load(tmp_path / "0-a")
     assert alone.act(ZERO).shape == (1,)
