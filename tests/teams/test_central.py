@@ -143,9 +143,7 @@ def test_a_compiled_run_does_not_depend_on_where_its_calls_end():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "name", ["TQC", "CrossQ", "IQL", "CQL", "TD3BC", "TRPO", "AVECPPO"]
-)
+@pytest.mark.parametrize("name", ["TQC", "CrossQ", "IQL", "CQL", "TD3BC", "TRPO", "AVECPPO"])
 def test_other_agents_take_a_central_critic(name):
     more = {"n_steps": 2} if name == "TQC" else {}
     team = agents.Team(
