@@ -137,7 +137,7 @@ FAULTS = {
     ),
     "a target never synced": (
         "learn/off_policy.py",
-        "sync.clone({elapsed: rows})",
+        "sync.clone({elapsed: steps})",
         "sg.Step()",
         "dqn_learns_the_chain and compiled",
     ),
@@ -209,7 +209,7 @@ FAULTS = {
     ),
     "syncs counted in vector steps": (
         "learn/off_policy.py",
-        "sync.clone({elapsed: rows})",
+        "sync.clone({elapsed: steps})",
         "sync.clone({elapsed: 1})",
         "9_syncs and compiled",
     ),
