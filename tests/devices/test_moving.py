@@ -52,9 +52,9 @@ def test_an_on_policy_run_goes_on_with_its_episodes(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("first", "second", "steps"),
-    [(4, 1, 240), *(pytest.param(*x, marks=slow) for x in [(1, 4, 240), (4, 2, 80), (2, 4, 240)])],
+    ("first", "second", "steps"), [(4, 1, 240), (1, 4, 240), (4, 2, 80), (2, 4, 240)]
 )
+@slow
 def test_replay_keeps_its_rows_their_priorities_and_their_order_in_episodes(
     first, second, steps, tmp_path
 ):

@@ -42,7 +42,11 @@ def learned(agent):
     ("name", "options"),
     [
         ("PPO", {"batch_size": 24}),
-        ("PPO", {"batch_size": 16, "loop": "host", "recurrent": "gru", "recurrent_size": 4}),
+        pytest.param(
+            "PPO",
+            {"batch_size": 16, "loop": "host", "recurrent": "gru", "recurrent_size": 4},
+            marks=slow,
+        ),
         pytest.param("PPO", {"n_steps": 64, "batch_size": 256, "target_kl": 1e-4}, marks=slow),
         pytest.param("PPO", {"batch_size": 4, "recurrent": "lstm", "frame_stack": 2}, marks=slow),
         pytest.param("A2C", {"bonus": "count", "normalize_advantage": True}, marks=slow),
@@ -61,6 +65,7 @@ def test_an_on_policy_run_is_that_of_one_device(name, options):
     assert rows[1] == pytest.approx(rows[0], rel=2e-3, abs=2e-5)
 
 
+@slow
 def test_a_users_own_calls_are_those_of_one_device():
     one, four = (small("PPO", n_envs=4, batch_size=8, devices=n) for n in (1, 4))
     batch = random_batch(one, 16)
@@ -74,7 +79,8 @@ def test_a_users_own_calls_are_those_of_one_device():
     assert same(state(copy.deepcopy(four)), state(four))
 
 
-@pytest.mark.parametrize("loop", ["compiled", pytest.param("host", marks=slow)])
+@pytest.mark.parametrize("loop", ["compiled", "host"])
+@slow
 def test_each_member_of_a_population_is_divided(loop):
     how = STATISTICS | {"batch_size": 16, "loop": loop}
     many = population("PPO", [3, 5], gamma=[0.9, 0.5], devices=2, **how)

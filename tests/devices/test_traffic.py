@@ -96,6 +96,7 @@ def test_nor_does_it_for_a_team_or_a_population(name, env, lowered):
     assert found[0] == found[1] != []
 
 
+@slow
 def test_this_check_sees_a_rollout_that_crosses(lowered):
     found = []
     for scale in (1, 3):

@@ -101,11 +101,12 @@ def test_a_target_has_the_others_next_actions_from_their_target_policies(share):
     ("name", "share", "loop"),
     [
         ("TD3", False, "compiled"),
-        pytest.param("DDPG", False, "host", marks=pytest.mark.slow),
-        pytest.param("TD3", True, "host", marks=pytest.mark.slow),
-        pytest.param("SAC", True, "compiled", marks=pytest.mark.slow),
+        ("DDPG", False, "host"),
+        ("TD3", True, "host"),
+        ("SAC", True, "compiled"),
     ],
 )
+@pytest.mark.slow
 def test_a_first_step_is_worth_what_the_other_will_do_and_not_what_it_did(name, share, loop):
     """Replay is mostly of random play, in which a earns 0. By b's learned policy it earns 0.5."""
     how = {
@@ -130,6 +131,7 @@ def test_a_first_step_is_worth_what_the_other_will_do_and_not_what_it_did(name, 
     assert value == pytest.approx(team["b"].act(ZERO + 1, True)[0], abs=0.1)
 
 
+@pytest.mark.slow
 def test_a_compiled_run_does_not_depend_on_where_its_calls_end():
     def trained(*lengths):
         team = agents.Team(

@@ -30,16 +30,15 @@ MIXED = {"early": agents.A2C, "late": agents.A2C, "whole": (agents.DQN, SMALL["D
 @pytest.mark.parametrize(
     ("env", "how"),
     [
-        (
+        (Shifts, {"algorithms": agents.A2C, "share": True, "central_critic": True}),
+        pytest.param(
             SHIFTS,
             {
                 "algorithms": MIXED
                 | dict.fromkeys(["early", "late"], (agents.A2C, {"n_steps": 8})),
                 "share": [["early", "late"]],
             },
-        ),
-        pytest.param(
-            Shifts, {"algorithms": agents.A2C, "share": True, "central_critic": True}, marks=slow
+            marks=slow,
         ),
         pytest.param(
             RELAY, small_options("TD3", algorithms=agents.TD3, central_critic=True), marks=slow

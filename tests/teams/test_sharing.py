@@ -139,6 +139,7 @@ def test_two_ratios_are_clipped_each_by_itself():
     assert team["a"].read("policy_loss", random_batch(team["a"], 2)) == pytest.approx(-1.15)
 
 
+@pytest.mark.slow
 def test_workers_give_the_run_of_one_process():
     def trained(workers):
         how = {

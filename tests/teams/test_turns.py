@@ -33,6 +33,7 @@ def test_the_values_of_a_two_move_game(share, n_envs):
     assert (team.steps, team["y"].steps, own.sum()) == (1200, 1200, 600)
 
 
+@pytest.mark.slow
 def test_self_play_finds_the_exact_values_of_a_two_move_game():
     how = {"exploration_fraction": 0.5, "exploration_final_eps": 0.0, "buffer_size": 300}
     how |= {"learning_rate": 0.03, "gradient_steps": 2}
