@@ -96,7 +96,7 @@ class Ensemble(Executor):
         early: bool = False,
         rare: bool = False,
     ) -> Compiled:
-        step = self._divided(inputs, step, env_axes, by_env)
+        step = self.divided(inputs, step, env_axes, by_env)
         function = sg.function(*inputs, outputs=jax.tree.leaves(step.outputs), updates=step.updates)
         state = function.writes, function.reads
         homes = {v: (x, path) for x in (*self.fellows, self) for v, path in x._paths.items()}
@@ -124,7 +124,7 @@ class Ensemble(Executor):
         def on(run: Any, group: int, arrays: list[np.ndarray]) -> list[np.ndarray]:
             if self.is_spread:
                 arrays = [
-                    self._from_all(x, None if i is None else i + 1)
+                    self.from_all(x, None if i is None else i + 1)
                     for x, i in zip(arrays, axes, strict=True)
                 ]
             given = arguments(group, arrays)

@@ -70,12 +70,12 @@ class Executor:
 
         Each process gives its own envs alone. Outputs have those, if `by_env`, and else are whole.
         """
-        step, axes = self._divided(inputs, step, env_axes, by_env), env_axes or [None] * len(inputs)
+        step, axes = self.divided(inputs, step, env_axes, by_env), env_axes or [None] * len(inputs)
         function = sg.function(
             *inputs, outputs=step.outputs, updates=step.updates, programs=self.programs(rare=rare)
         )
         if self.is_spread:
-            return lambda *args: function.unchecked(*map(self._from_all, args, axes))
+            return lambda *args: function.unchecked(*map(self.from_all, args, axes))
         if early:
             function.prepare()
         return function.unchecked
@@ -98,7 +98,7 @@ class Executor:
         """Take these, by path, as the state from now on. Returns those that need values."""
         return []
 
-    def _divided(self, inputs: Any, step: sg.Step, env_axes: Any, by_env: bool) -> sg.Step:
+    def divided(self, inputs: Any, step: sg.Step, env_axes: Any, by_env: bool) -> sg.Step:
         """`step`, told where its inputs and outputs lie."""
         if (mesh := self.mesh) is None:
             return step
@@ -107,6 +107,7 @@ class Executor:
         outputs = jax.tree.map(lambda x: sg.divided(x, mesh, 0 if by_env else None), step.outputs)
         return sg.Step(outputs, step.updates)
 
-    def _from_all(self, x: Any, axis: int | None) -> Any:
+    def from_all(self, x: Any, axis: int | None) -> Any:
+        """The argument of which each process gives its share along `axis`; with None, all of it."""
         assert self.mesh is not None
         return np.asarray(x) if axis is None else self.mesh.from_local(x, axis)

@@ -22,6 +22,13 @@ class Seat:
     """Acts, collects what the envs answer, and learns whenever it has a round.
 
     The Session's Variables are out of date between `begin` and `end`.
+
+    Attributes:
+        memory: What the policy remembers for each env, by name.
+        acted: The start of the next row: the last observations, and what was chosen for them.
+        rows: Those that wait for the round's end, which comes at `n_steps` of them.
+        tick: How often it has acted in this round.
+        functions: Its compiled calls.
     """
 
     def __init__(self, session: Session) -> None:
@@ -32,10 +39,10 @@ class Seat:
 
     def forget(self) -> None:
         """Drop what belongs to the episodes under way, because the envs start new ones."""
-        self._memory: dict[str, np.ndarray] = {}
-        self._rows: list[Row] = []
+        self.memory: dict[str, np.ndarray] = {}
+        self.rows: list[Row] = []
         self._backlog: list[deque[Row]] = []
-        self._tick, self._restarting = 0, True
+        self.tick, self._restarting = 0, True
 
     def begin(self, envs: HostEnvs | None) -> None:
         """Get ready to play, with the graph as it is now.
@@ -44,22 +51,22 @@ class Seat:
         """
         session, whole = self.session, envs is not None
         if (program := session.program) is not self._program:
-            self._attach(program)
+            self.attach(program)
         fresh = envs is not None and not envs.skips  # else rows may wait while it learns
-        self._functions = session.cached(
+        self.functions = session.cached(
             ("loop", whole, fresh),
             functools.partial(compile_calls, session, whole_rounds=whole, fresh=fresh),
         )
-        self._overlap = session.overlap = self._functions.overlap
+        self._overlap = session.overlap = self.functions.overlap
         if envs is not None:
-            envs.shelve(self._functions.feed.shelves)
+            envs.shelve(self.functions.feed.shelves)
         count = self._n * len(session.members)
-        self._memory = {
-            name: self._memory.get(name, np.zeros((count, *x.shape[1:]), x.dtype))
+        self.memory = {
+            name: self.memory.get(name, np.zeros((count, *x.shape[1:]), x.dtype))
             for name, x in program.acting.memory.items()
         }
         self._tallies, self._first_step = [Tally() for _ in session.members], session.steps
-        self._functions.begin(np.array(self._restarting))
+        self.functions.begin(np.array(self._restarting))
         self._restarting = False
 
     def end(self) -> list[Tally]:
@@ -67,7 +74,7 @@ class Seat:
         if self._overlap:
             self._overlap.drop()
         self.session.overlap = None
-        totals, finite = self._functions.end()
+        totals, finite = self.functions.end()
         steps = self.session.steps - self._first_step
         for i, tally in enumerate(self._tallies):
             tally.steps = steps
@@ -81,44 +88,46 @@ class Seat:
 
     def act(self, obs: list[np.ndarray]) -> list[np.ndarray]:
         """The actions for the envs."""
-        if self._tick == len(self._ticks):
-            tick = np.array([self._tick, 0], "uint32")
+        if self.tick == len(self._ticks):
+            tick = np.array([self.tick, 0], "uint32")
             self._ticks.append(jax.device_put(tick))  # naming the device would compile anew
-        memory = self._memory
-        chosen = self._functions.act(self._ticks[self._tick], *obs, *memory.values())
+        memory = self.memory
+        chosen = self.functions.act(self._ticks[self.tick], *obs, *memory.values())
         if memory:
             chosen, states = chosen[: -len(memory)], chosen[-len(memory) :]
-            self._memory = dict(zip(memory, map(np.array, states), strict=True))
-        self._tick += 1
-        self._acted = (*obs, *chosen)
-        if self._overlap and self._tick == self._n_steps:
+            self.memory = dict(zip(memory, map(np.array, states), strict=True))
+        self.tick += 1
+        self.acted = (*obs, *chosen)
+        if self._overlap and self.tick == self.n_steps:
             self._overlap.start()
         return self._to_env(chosen)
 
     def observe(self, step: Transition) -> bool:
         """Take the envs' answer to `act`. Returns whether that completed a round."""
-        row = self._row(step)
+        row = self.row_of(step)
         if step.episodes:
-            self._count(step)
-        for state in self._memory.values():
+            self.count_episodes(step)
+        for state in self.memory.values():
             state[step.starting] = 0
         if step.skipped is None:
-            self._rows.append(row)
+            self.rows.append(row)
         else:
             self._queue(row, step.skipped)
-        if len(self._rows) < self._n_steps:
+        if len(self.rows) < self.n_steps:
             return False
-        rows, self._rows, self._tick = self._rows, [], 0
-        self._functions.learn(*self._functions.feed.encode(rows))
+        rows, self.rows, self.tick = self.rows, [], 0
+        self.functions.learn(*self.functions.feed.encode(rows))
         return True
 
-    def _row(self, step: Transition) -> Row:
-        row = (*self._acted, *step.next_obs, step.reward, step.terminated, step.truncated)
+    def row_of(self, step: Transition) -> Row:
+        """What is stored of the last `act` and its answer."""
+        row = (*self.acted, *step.next_obs, step.reward, step.terminated, step.truncated)
         for key, like in self._infos:
             row += (self._info(key, like, step),)
         return row
 
-    def _count(self, step: Transition) -> None:
+    def count_episodes(self, step: Transition) -> None:
+        """Add those that `step` ended to the members' tallies."""
         for i, score, length in step.episodes:
             tally = self._tallies[i // self._n]
             tally.episodes += 1
@@ -127,33 +136,31 @@ class Seat:
                 found = logged(step.infos[i], self._logged, self.session.source.name)
                 tally.of_episodes.add({f"info/{key}": x for key, x in found.items()})
 
-    def _attach(self, program: Program) -> None:
+    def attach(self, program: Program) -> None:
         """Episodes go on. Rows that wait for a round are dropped, as their fields may differ."""
         self._program, fields = program, program.fields
-        self._n, self._n_steps = self.session.own_envs, program.routine.n_steps
+        self._n, self.n_steps = self.session.own_envs, program.routine.n_steps
         self._to_env, self._logged = fields.actions.to_env, program.spec.config.log_info
         self._infos = [(fields.key(name), x) for name, x in fields.of(Kind.INFO).items()]
-        self._restarting |= bool(self._rows) or any(self._backlog)
-        self._rows, self._backlog = [], []
+        self._restarting |= bool(self.rows) or any(self._backlog)
+        self.rows, self._backlog = [], []
 
     def _queue(self, row: Row, skipped: np.ndarray) -> None:
         """Envs that spend a step on resetting fall out of line, so their transitions queue up."""
         self._backlog = self._backlog or [deque() for _ in skipped]
-        ends = [self._functions.names.index(x) for x in ("terminated", "truncated")]
+        ends = [self.functions.names.index(x) for x in ("terminated", "truncated")]
         for i in np.flatnonzero(~skipped):
             queue = self._backlog[i]
             queue.append(tuple(x[i] for x in row))
             # An env with longer episodes runs ever further ahead. Drop its oldest whole episode.
-            if len(queue) > 2 * self._n_steps + 64:
+            if len(queue) > 2 * self.n_steps + 64:
                 last = [t for t, item in enumerate(queue) if item[ends[0]] or item[ends[1]]]
                 if len(last) > 1:
                     self._backlog[i] = deque(
                         x for t, x in enumerate(queue) if not last[0] < t <= last[1]
                     )
         if all(self._backlog):
-            self._rows.append(
-                tuple(zip(*(queue.popleft() for queue in self._backlog), strict=True))
-            )
+            self.rows.append(tuple(zip(*(queue.popleft() for queue in self._backlog), strict=True)))
 
     def _info(self, key: str, like: T.Tensor, step: Transition) -> np.ndarray:
         values = np.zeros((len(step.infos), *like.shape[1:]), like.dtype)

@@ -73,8 +73,8 @@ class _TeamSeat(Seat):
 
     def act_where(self, obs: list[np.ndarray], acting: np.ndarray) -> list[np.ndarray]:
         """The actions, of which only those of the `acting` lanes are taken."""
-        old, actions = self._memory, self.act(obs)
-        for name, state in self._memory.items():
+        old, actions = self.memory, self.act(obs)
+        for name, state in self.memory.items():
             state[~acting] = old[name][~acting]
         return actions
 
@@ -82,33 +82,35 @@ class _TeamSeat(Seat):
         """Take the envs' answer, and learn if that completes a round."""
         assert step.skipped is not None
         self._elapsed += self._role.lineup.n_envs
-        self._count(step._replace(episodes=[x for x in step.episodes if self._learns[x[0]]]))
-        for state in self._memory.values():
+        self.count_episodes(
+            step._replace(episodes=[x for x in step.episodes if self._learns[x[0]]])
+        )
+        for state in self.memory.values():
             state[np.logical_or(step.terminated, step.truncated)] = 0
         if (acted := moves.acted[self._role.number]).any():
             self._hold(acted, self._of_team(Kind.TEAM, moves.before))
         if not (present := ~step.skipped & self._learns & self._known).any():
             return
-        self._acted, team = self._held[: len(self._acted)], self._held[len(self._acted) :]
-        row = self._row(step._replace(terminated=step.terminated | ~present))
+        self.acted, team = self._held[: len(self.acted)], self._held[len(self.acted) :]
+        row = self.row_of(step._replace(terminated=step.terminated | ~present))
         named = dict(zip(self._team[Kind.TEAM], team, strict=True))
         named |= zip(
             self._team[Kind.NEXT_TEAM], self._of_team(Kind.NEXT_TEAM, moves.after), strict=True
         )
         named |= {PRESENT: present, Kind.TEAM.field(PLACE): self._places}
-        row += tuple(named[name] for name in self._functions.names[len(row) :])
+        row += tuple(named[name] for name in self.functions.names[len(row) :])
         for ready in self._by_games(row, present) if self._role.lineup.turns else [row]:
-            self._rows.append(ready)
-            if len(self._rows) == self._n_steps:
+            self.rows.append(ready)
+            if len(self.rows) == self.n_steps:
                 self._learn()
 
     def _learn(self) -> None:
-        rows, self._rows, self._tick = self._rows, [], 0
+        rows, self.rows, self.tick = self.rows, [], 0
         elapsed, self._elapsed = [np.int32(self._elapsed)] * bool(self.session.source.role), 0
-        self._functions.learn(*elapsed, *self._functions.feed.encode(rows))
+        self.functions.learn(*elapsed, *self.functions.feed.encode(rows))
 
-    def _attach(self, program: Program) -> None:
-        super()._attach(program)
+    def attach(self, program: Program) -> None:
+        super().attach(program)
         self._drop_moves()
         own = PRESENT, Kind.TEAM.field(PLACE)
         self._team = {
@@ -129,7 +131,7 @@ class _TeamSeat(Seat):
 
     def _hold(self, acted: np.ndarray, team: Row) -> None:
         """Keep what the lanes that acted saw and did, until their transitions end."""
-        new = (*self._acted, *team)
+        new = (*self.acted, *team)
         if self._held and self._role.lineup.turns:
             pairs = zip(new, self._held, strict=True)
             new = tuple(np.where(acted.reshape(-1, *[1] * (x.ndim - 1)), x, y) for x, y in pairs)
@@ -137,7 +139,7 @@ class _TeamSeat(Seat):
 
     def _by_games(self, row: Row, present: np.ndarray) -> Iterator[Row]:
         """Players move at their own paces, so rows wait for their game's end, and then line up."""
-        names = self._functions.names
+        names = self.functions.names
         terminated, truncated, flag = map(names.index, ("terminated", "truncated", PRESENT))
         for i in np.flatnonzero(present).tolist():
             game, item = self._games[i], [x[i] for x in row]

@@ -13,13 +13,14 @@ MODULES = {
     str(path.relative_to(ROOT)): list(ast.walk(ast.parse(path.read_text("utf-8"))))
     for path in sorted(ROOT.glob("agents/**/*.py"))
 }
-# Those of named tuples, and what Gymnasium and argparse offer in no other way.
+# Those of named tuples, and what Gymnasium, argparse and `os` offer in no other way.
 FOREIGN = {
     "_replace",
     "_asdict",
     "_make",
     "_max_episode_steps",
     "_actions",
+    "_exit",
     "_option_string_actions",
 }
 
