@@ -133,15 +133,15 @@ def test_dqn_learns_the_chain_from_a_replay_that_is_divided(loop, options):
     ],
 )
 def test_critics_learn_the_values_of_a_corridor(name, options):
-    """Rewards 1, 0 and 2 at γ 0.5."""
+    """Rewards 1, 0 and 2 at γ 0.5. Replay ends with the policy's actions alone, so ask of those."""
     env = Table([1, 2, 2], [1, 0, 2], [False, False, True], limit=3, actions=UNIT).compiled()
     how = {"gamma": 0.5, "net_arch": (16,), "learning_rate": "linear:0.01,0", "batch_size": 32}
     how |= {"buffer_size": 1000} | ({} if name == "CrossQ" else {"tau": 0.1})
     agent = getattr(agents, name)(env, n_envs=4, devices=4, **how | options)
     fit(agent, 4000)
-    states = 1 if "recurrent" in options else 3  # whose memory is blank
-    found = agent.q_values(np.arange(states), np.zeros((states, 1), "float32"))
-    assert_allclose(found, [1.5, 1, 2][:states], atol=0.05)
+    obs = np.arange(1 if "recurrent" in options else 3)  # whose memory is blank
+    found = agent.q_values(obs, agent.predict(obs, deterministic=True)[0])
+    assert_allclose(found, [1.5, 1, 2][: len(obs)], atol=0.05)
 
 
 @slow
