@@ -79,6 +79,7 @@ def test_the_skill_reward_is_at_most_log_l_and_0_if_the_model_ignores_the_skill(
     assert_allclose(agent.read("skill_reward", batch), 0, atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loop", LOOPS)
 def test_a_skill_is_held_for_its_horizon(loop):
     env = clock(6, actions=UNIT).env(loop)

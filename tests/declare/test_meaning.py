@@ -113,6 +113,7 @@ def test_replacing_what_only_a_copy_reads_is_refused():
         g.copy(g.next(g["q"]), {g["features"]: 0 * g["features"]})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["PPO", "DQN"])
 def test_the_advice_after_a_divergence_names_the_line(name):
     agent = small(name)

@@ -39,7 +39,7 @@ NORMALISED = {"normalize_obs": True, "normalize_reward": True}
 MEMORY = {"recurrent": "gru", "recurrent_size": 4}
 CASES = [
     ("PPO", None, NORMALISED),
-    ("DQN", None, {"prioritized": True, "n_steps": 3}),
+    pytest.param("DQN", None, {"prioritized": True, "n_steps": 3}, marks=slow),
     pytest.param("PPO", None, NORMALISED | MEMORY | {"loop": "host"}, marks=slow),
     pytest.param("PPO", screen((36, 36)), {"frame_stack": 2}, marks=slow),
     pytest.param(

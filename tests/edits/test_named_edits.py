@@ -93,6 +93,7 @@ def test_edits_come_back_from_json_and_from_text(amount, times, widths):
     assert Edits.read({"name": "shift", "amount": amount, "times": times}) == edits[:1]
 
 
+@pytest.mark.slow
 def test_members_differ_in_arguments_and_come_back_from_a_checkpoint(tmp_path):
     many = population("A2C", [3, 3], edits=[scale(by=[0, 4]), head])
     fit(many, 16)
@@ -151,6 +152,7 @@ def bonus(g, *, size: agents.Float = 1.0):
 """
 
 
+@pytest.mark.slow
 def test_flags_give_edits_that_are_recorded_and_resumed_and_never_imported_unasked(cli):
     Path("my_edits.py").write_text(MODULE)
     run = "--out run --eval-episodes 1 --quiet"

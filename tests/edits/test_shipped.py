@@ -123,6 +123,7 @@ def costly_bandit(steps=1):
     return agents.JaxEnv(reset=lambda key: (jax.numpy.int32(0), 0), step=move, **about)
 
 
+@pytest.mark.slow
 def test_ppo_lagrangian_circles_the_saddle_point():
     options = {"n_envs": 256, "n_steps": 1, "batch_size": 256, "n_epochs": 1, "net_arch": ()}
     options |= {"normalize_advantage": False, "ent_coef": 0.05, "learning_rate": 0.1}

@@ -73,6 +73,7 @@ def test_an_observation_past_its_bounds_warns_once(at):
     assert len(caught) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("space", "value"), [(PIXELS, np.full((16, 16), 0.5)), (spaces.Discrete(3), 3)]
 )

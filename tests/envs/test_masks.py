@@ -102,6 +102,7 @@ SPACES = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=8)
 @given(
     SPACES,

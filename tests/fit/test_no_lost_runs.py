@@ -142,6 +142,7 @@ def test_evaluation_has_its_own_env_and_reports_info_and_stops_the_run(kind, tmp
     assert trainee.steps == 44
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_record_is_compared_with_what_its_folder_holds_on_the_same_env(kind, tmp_path):
     def best():

@@ -31,6 +31,7 @@ class Kept(tracking.Tracker):
         self.ended.append(seed)
 
 
+@pytest.mark.slow
 def test_each_member_has_one_run_that_it_goes_on_with(tmp_path):
     members, kept = population("A2C", [3, 5], gamma=[0.5, 0.6], max_episode_steps=2), Kept(16)
     fit(members, 16, log_every=8, writers=[kept])

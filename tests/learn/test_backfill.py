@@ -17,6 +17,7 @@ def remembering(g, *, with_memory: bool = True):
     g.replace("reward", g["reward"] + total + g.recorded("code", 10 * time + g["action"]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("with_memory", [True, False])
 def test_an_edit_fills_its_fields_as_if_it_had_been_there_from_the_start(with_memory):
     options = {"n_envs": 2, "buffer_size": 30, "learning_starts": 99, "train_freq": 1}

@@ -68,6 +68,7 @@ def test_a_goal_is_of_the_rows_own_whole_episode(strategy):
     assert set(reached // 10) == set(episodes[rows == 3]) != set(episodes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loop", LOOPS)
 def test_a_reached_goal_ends_the_episode_and_cuts_an_n_step_return(loop):
     options = {"n_steps": 3, "prioritized": True, "gamma": 0.5, "n_sampled_goal": 1}
@@ -132,6 +133,7 @@ def test_a_population_with_hindsight_trains_as_its_lone_members(loop):
     assert lone.history["succeeds"] > 0.2
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*pays 0.0 where")
 @pytest.mark.parametrize("loop", LOOPS)
 def test_compute_reward_gets_the_named_keys_of_info(loop):

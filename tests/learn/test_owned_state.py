@@ -113,6 +113,7 @@ def test_everything_that_training_changes_comes_back_from_a_checkpoint(examples,
     check()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["A2C", "DQN"])
 def test_layers_under_the_names_of_the_runtimes_scopes_are_saved(name, tmp_path):
     class Headed(getattr(agents, name)):
@@ -207,6 +208,7 @@ def test_a_further_optimizer_leaves_td3s_targets_on_their_schedule():
     assert moved == [2, 4, 6]
 
 
+@pytest.mark.slow
 def test_members_that_stop_early_count_their_own_updates_for_a_slower_optimizer():
     options = {"target_kl": 1e-4, "learning_rate": 0.01}
     many, lone = population("PPO", **options), small("PPO", seed=5, **options)

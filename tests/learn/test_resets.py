@@ -14,6 +14,7 @@ from symgraph import nn
 from worlds import LOOPS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loop", LOOPS)
 def test_a_reset_draws_new_weights_and_keeps_only_replay(loop):
     agent = small("SAC", loop=loop, net_arch=(50,), reset_every=16, total_steps=99)

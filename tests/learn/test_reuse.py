@@ -55,6 +55,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", some_slow(CASES, every=3))
 def test_reuse_changes_no_result(case, monkeypatch):
     name, options, edit, reused = CASES[case]

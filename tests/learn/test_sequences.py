@@ -152,6 +152,7 @@ def test_errors_of_1_2_and_6_give_the_priority_5_7():
     assert_allclose(state(agent)["/replay/priorities/sums"][0, :3], [5.7, 5.8, 6], rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_hindsight_gives_each_episode_of_a_sequence_one_goal_of_its_own():
     options = {"recurrent": "gru", "sequence_length": 5, "burn_in": 2, "learning_starts": 999}
     agent = small("DQN", Walk().compiled(), hindsight="future", n_sampled_goal=9999, **options)

@@ -55,6 +55,7 @@ def convolutions(draw):
     return x, W, (strides, padding, dilations, groups), draw(st.sampled_from([1, 200, 2**20]))
 
 
+@pytest.mark.slow
 @settings(max_examples=16)
 @given(convolutions())
 def test_any_convolution_has_the_values_and_derivatives_of_lax(case):
@@ -92,6 +93,7 @@ def test_it_is_products_alone_under_vmap_and_in_a_loop_and_lax_on_a_gpu(axes, mo
     assert_allclose(found[1], looped(by_lax)(x, W)[1], rtol=1e-4, atol=1e-5)
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(
     st.lists(st.tuples(st.integers(1, 4), st.integers(1, 3)), min_size=1, max_size=2), st.booleans()

@@ -86,6 +86,7 @@ def gaps(found, expected):
     return {key: np.max(abs(x)) for key, x in signed.items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "case"),
     [

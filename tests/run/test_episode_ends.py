@@ -131,6 +131,7 @@ class Careless(gym.Wrapper):
         return self.array, *rest
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FIVE)
 def test_an_env_that_reuses_its_arrays_trains_as_a_clean_one(name):
     def make():

@@ -18,6 +18,7 @@ def use(agent):
     return agent.evaluate(1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "loop"), [("PPO", "compiled"), ("DQN", "host")])
 def test_another_seed_other_floats_and_a_loaded_agent_compile_nothing(
     name, loop, xla_compilations, tmp_path
@@ -42,6 +43,7 @@ def test_no_program_is_compiled_twice_though_other_threads_call_it(
     assert xla_compilations.count("jit(program)") == agent.compilations
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loop", LOOPS)
 def test_an_edit_of_the_loss_compiles_only_what_learns(loop, xla_compilations):
     use(agent := small("PPO", loop=loop))
@@ -88,6 +90,7 @@ def test_an_agent_is_declared_again_on_the_device_that_suits_it(monkeypatch):
     assert choices == [False, True] and same(weights(plain), weights(moved))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["SAC", "TD3"])
 def test_twin_critics_as_one_product_learn_what_they_learn_apart(name, monkeypatch):
     found, batched, batch = [], [], sg.batch_products

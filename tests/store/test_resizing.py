@@ -99,6 +99,7 @@ def test_rows_their_priorities_and_their_windows_survive_any_size(width, tmp_pat
     check()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", [0.02, 1])  # the shortest episodes overrun the ring of frames
 def test_a_ring_of_frames_that_has_wrapped_loads_at_other_sizes(ending, tmp_path):
     options = {"buffer_size": 4000 if ending == 1 else 2000, "learning_starts": 10**6}
