@@ -90,7 +90,11 @@ class Source:
     @property
     def shows_mask(self) -> bool:
         """Whether the agent's inputs hold an action mask that it obeys."""
-        return self.masked and MASK_FIELD in Layout(self.inputs).names("obs")
+        return self.masked and self._reads_mask
+
+    @property
+    def _reads_mask(self) -> bool:
+        return MASK_FIELD in Layout(self.inputs).names("obs")
 
     @property
     def origin(self) -> str | Callable[..., Any] | None:
@@ -157,7 +161,7 @@ class Source:
                     f"The agent is for {self.name}, whose {name} is {ours}; that of {other.name} "
                     f"is {theirs}.{advice}"
                 )
-        if MASK_FIELD in Layout(self.inputs).names("obs"):
+        if self._reads_mask:
             orders = (Layout(x.action_space).mask_order for x in (self, other))
             if playing and self.recording is None and operator.ne(*orders):
                 raise ValueError(

@@ -89,12 +89,7 @@ def read_request(argv: Sequence[str], beside: Sequence[Any] = ()) -> Request:
     if len(seeds) > 10_000:
         raise ValueError("--seeds is limited to 10,000.")
     folders = [out / f"seed-{seed}" for seed in seeds] if args.seeds else [out]
-    if planned_in(out):
-        raise FileExistsError(f"{out} holds an experiment already. Choose another --out.")
-    others = _is_taken(out) if args.seeds else any(out.glob("seed-*"))
-    if others or (not args.resume and (any(map(_is_taken, folders)) or any(out.glob("seed-*")))):
-        advice = "Pass --seeds as it was started with" if others else "Pass --resume to continue it"
-        raise FileExistsError(f"{out} holds a run already. {advice}, or choose another --out.")
+    _check_free(out, folders, resume=args.resume)
     for folder in folders if args.resume else ():
         _check_resumable(folder, config)
     if args.ray and args.checkpoint_every:
@@ -109,6 +104,26 @@ def read_request(argv: Sequence[str], beside: Sequence[Any] = ()) -> Request:
         folders=folders,
         notes=parser.notes,
     )
+
+
+def _check_free(out: Path, folders: list[Path], *, resume: bool) -> None:
+    """Refuse an `--out` that holds anything but the runs in `folders` which are to be resumed."""
+    if planned_in(out):
+        raise FileExistsError(f"{out} holds an experiment already. Choose another --out.")
+    others = any(out.glob("seed-*")) if folders == [out] else _is_taken(out)
+    if others or (not resume and (any(map(_is_taken, folders)) or any(out.glob("seed-*")))):
+        advice = "Pass --seeds as it was started with" if others else "Pass --resume to continue it"
+        raise FileExistsError(f"{out} holds a run already. {advice}, or choose another --out.")
+
+
+def _check_no_agent(out: Path) -> None:
+    """Refuse a run beside a saved agent, because loading the folder would give that agent."""
+    if (out / checkpoint.MANIFEST).exists() and not holds_run(out):
+        raise FileExistsError(
+            f"{out} holds a saved agent, and no run. Choose another --out. To train that "
+            f"agent on, agents.load({str(out)!r}).fit(steps, run_dir=...) starts a run that "
+            "--resume can continue."
+        )
 
 
 def _is_taken(folder: Path) -> bool:
@@ -212,16 +227,9 @@ def make_parser() -> Parser:
 
 
 def _saved_config(args: argparse.Namespace) -> dict[str, Any]:
-    """With `--resume`, the config of the run in `--out`, or of its first seed; else empty.
-
-    A run beside a saved agent is refused, because loading the folder would give that agent.
-    """
-    if args.out and (args.out / checkpoint.MANIFEST).exists() and not holds_run(args.out):
-        raise FileExistsError(
-            f"{args.out} holds a saved agent, and no run. Choose another --out. To train that "
-            f"agent on, agents.load({str(args.out)!r}).fit(steps, run_dir=...) starts a run that "
-            "--resume can continue."
-        )
+    """With `--resume`, the config of the run in `--out`, or of its first seed; else empty."""
+    if args.out:
+        _check_no_agent(args.out)  # before a missing algorithm can hide this cause
     if not args.resume:
         return {}
     if args.out is None:

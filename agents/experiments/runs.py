@@ -20,6 +20,7 @@ from agents.base.squad import Players
 from agents.base.team import Team, squad_of
 from agents.envs.dataset import open_dataset
 from agents.envs.formats import names_data
+from agents.fit.arguments import EVAL_EPISODES
 from agents.fit.hooks import stops
 from agents.fit.trackers import MLflow, WandB
 from agents.fit.tracking import Tracker
@@ -75,7 +76,7 @@ class Plan:
         """Fit an agent, a Team or a Population up to `steps`. `boards` is as `_boards` gives it."""
         flags = {k: x for k, x in self.flags.items() if k not in ("mlflow", "wandb", "video_every")}
         flags["log_every"] = flags["log_every"] or max(1000, self.steps // 100)
-        flags["eval_episodes"] = min(self.episodes, 10)
+        flags["eval_episodes"] = min(self.episodes, EVAL_EPISODES)
         for name in ("eval_env", "eval_env_kwargs", "eval_opponent"):
             if flags["eval_every"] is None or flags[name] is None:
                 del flags[name]

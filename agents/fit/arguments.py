@@ -12,6 +12,7 @@ from agents.fit.trainee import Trainee
 from agents.fit.writers import Writer
 from agents.options.option import count
 
+EVAL_EPISODES = 10  # the default of each `fit`
 _NEEDS = {
     "checkpoint_every": "run_dir",
     "stop_at": "eval_every",

@@ -64,6 +64,11 @@ class Trainee:
         return bool(self.slots[0].folder)
 
     @property
+    def members(self) -> int:
+        """How many members there are. The agents of a Team make one."""
+        return len(self.sessions[0].members)
+
+    @property
     def steps(self) -> int:
         """The run's steps so far."""
         return self.sessions[0].steps

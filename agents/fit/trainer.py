@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from agents.fit.arguments import Arguments, Length
+from agents.fit.arguments import EVAL_EPISODES, Arguments, Length
 from agents.fit.evaluating import Evaluating
 from agents.fit.hooks import Callback, Entry, Folder, Hook, Logged, Stopping
 from agents.fit.progress import Display
@@ -47,9 +47,8 @@ def train(trainee: Trainee, given: Arguments) -> None:
             hook.start()
         title = trainee.title + f", on from step {trainee.steps:,}" * bool(trainee.steps)
         try:
-            members = len(trainee.sessions[0].members)
             with Display(
-                title, length.amount, length.unit, shown=shown, members=members
+                title, length.amount, length.unit, shown=shown, members=trainee.members
             ) as display:
                 _Run(trainee, length, hooks, display).until(lambda: signals.caught is not None)
         finally:
@@ -65,7 +64,7 @@ def _hooks(trainee: Trainee, given: Arguments) -> list[Hook]:
     if given.run_dir is not None:
         flags = {key: vars(given).get(key) for key in RUN_KEYS}
         # The command line reads this for its last evaluation too, which has a default of its own.
-        usual = given.eval_every is None or given.eval_episodes == 10
+        usual = given.eval_every is None or given.eval_episodes == EVAL_EPISODES
         flags["eval_episodes"] = None if usual else given.eval_episodes
         flags |= given.run_dir.flags if isinstance(given.run_dir, Flagged) else {}
         flags = {key: to_json(x) for key, x in flags.items() if x is not None and is_plain(x)}
@@ -80,7 +79,7 @@ def _hooks(trainee: Trainee, given: Arguments) -> list[Hook]:
 def _divergence(trainee: Trainee) -> str | None:
     """The cause of a divergence if all members have diverged, and else None."""
     causes = {slot.member: slot.record.diverged for slot in trainee.slots if slot.record.diverged}
-    return next(iter(causes.values())) if len(causes) == len(trainee.sessions[0].members) else None
+    return next(iter(causes.values())) if len(causes) == trainee.members else None
 
 
 class _Run:
@@ -91,9 +90,7 @@ class _Run:
     ) -> None:
         self._trainee, self._length, self._hooks, self._display = trainee, length, hooks, display
         self._step = self._logged_at = trainee.steps
-        self._steps = [
-            slot.session.steps for slot in trainee.slots
-        ]  # in a Team, each agent counts its own
+        self._steps = [slot.session.steps for slot in trainee.slots]  # in a Team, they differ
         self._pending, self._seconds = [Tally() for _ in trainee.slots], 0.0
         self._left = np.array(length.amount)
 
@@ -169,8 +166,7 @@ class _Run:
         if self._step >= due:
             entries = list(map(self._entry, self._trainee.slots, self._pending, self._steps))
             logged = Logged(entries, self._logged_at, self._step, error is not None)
-            members = len(self._trainee.sessions[0].members)  # a Team's agents share their steps
-            speed = members * (self._step - self._logged_at) / self._seconds
+            speed = self._trainee.members * (self._step - self._logged_at) / self._seconds
             self._pending = [Tally() for _ in entries]
             self._logged_at, self._seconds = self._step, 0.0
             for hook in self._hooks:

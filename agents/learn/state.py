@@ -27,7 +27,10 @@ _budget: ContextVar[float] = ContextVar("budget", default=math.inf)
 
 @contextlib.contextmanager
 def weights_within(size: float) -> Iterator[None]:
-    """Let the trainable Variables of agents that are built in this block take `size` bytes."""
+    """Let the trainable Variables of agents that are built in this block take `size` bytes.
+
+    `Graph.weight_budget` cannot do this: the Graphs do not exist yet, and there may be several.
+    """
     token = _budget.set(size)
     try:
         yield
