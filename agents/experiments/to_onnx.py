@@ -112,7 +112,8 @@ class _Builder:
     def op(self, kind: str, *inputs: Any, **attributes: Any) -> str:
         """Add a node, and return the name of its output."""
         names, result = list(map(self.name, inputs)), f"{kind}:{len(self.nodes)}"
-        self.nodes.append(helper.make_node(kind, names, [result], **attributes))
+        # ONNX Runtime 1.20 names the nodes that it fuses after these, and needs each to differ.
+        self.nodes.append(helper.make_node(kind, names, [result], result, **attributes))
         return result
 
     def cast(self, x: Any, dtype: Any) -> str:

@@ -30,7 +30,8 @@ MLFLOW = """
 assert "failed" not in train("--steps 20 --seeds 2 --mlflow store --video-every 20 --out run")
 assert "failed" not in train("--steps 40 --seeds 2 --out run --resume")
 import mlflow
-client = mlflow.MlflowClient("sqlite:///store/mlflow.db")
+mlflow.set_tracking_uri("sqlite:///store/mlflow.db")  # 3.0 lists artifacts by this one alone
+client = mlflow.MlflowClient()
 found = client.search_runs([client.get_experiment_by_name("symgraph").experiment_id])
 assert sorted(x.data.params["seed"] for x in found) == ["0", "1"]
 for run in found:
