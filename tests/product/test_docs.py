@@ -32,12 +32,13 @@ def name_of(page):
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [x for x in PAGES if blocks(x)], ids=name_of)
 def test_the_code_of_a_page_runs(page, cli, monkeypatch):
-    """In order, in one folder, with each fit cut to 2,000 steps."""
+    """In order, in one folder, with each fit cut to 2,000 steps and its evaluations within them."""
     pytest.importorskip(NEEDS.get(page.stem, "agents"))
     of = Length.of
 
-    def short(*arguments):
-        length = of(*arguments)
+    def short(trainee, given):
+        given.eval_every = given.eval_every and min(given.eval_every, 1000)
+        length = of(trainee, given)
         length.amount = min(length.amount, 2000)
         return length
 
