@@ -192,7 +192,7 @@ class Layout:
         for i, leaf in enumerate(self.leaves):
             space, action = leaf.space, actions[i]
             if isinstance(space, spaces.Box):
-                action = action if space.dtype.kind == "f" else np.rint(action)
+                action = action if space.low.dtype.kind == "f" else np.rint(action)
                 action = np.minimum(np.maximum(action, space.low), space.high)
             found.append(action.astype(space.dtype))
         return found

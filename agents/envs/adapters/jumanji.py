@@ -77,7 +77,7 @@ def _actions(spec: Any, mask: Any) -> tuple[spaces.Space[Any], Callable[[Any], A
     if not spec.shape:
         return spaces.Discrete(int(high) + 1), jnp.asarray
     if mask is not None and mask.shape == tuple((high + 1).tolist()):
-        joint = spaces.Discrete(math.prod(mask.shape))
+        joint: spaces.Space[Any] = spaces.Discrete(math.prod(mask.shape))
         return joint, lambda x: jnp.stack(jnp.unravel_index(x, mask.shape))
     # The mask has the last word: MultiCVRP's spec allows one node more than there are.
     counts = high + 1 if mask is None else np.full(spec.shape, mask.shape[-1])
