@@ -304,5 +304,7 @@ def test_a_sampler_that_draws_rows_that_are_not_there_is_named():
 
 def test_the_envs_of_the_manual_say_nothing():
     with warnings.catch_warnings(action="error"):
+        # NumPy 2.6 warns of Gymnasium's own code for Acrobot.
+        warnings.filterwarnings("ignore", "np.append", FutureWarning, "gymnasium")
         for env in ("CartPole-v1", "Pendulum-v1", "Acrobot-v1", "MountainCar-v0", "Taxi-v4"):
             fit(small("A2C", env, loop="host", n_steps=64), 256)
