@@ -16,18 +16,13 @@ from agents.envs.formats import names_data
 from agents.envs.jax_env import AsGymnasium, JaxEnv, gives_mask
 from agents.envs.jax_team import JaxTeamEnv
 from agents.envs.source import Source
-from agents.envs.unwrapping import layers
+from agents.envs.unwrapping import layers, offers
 from agents.envs.wrapping import Wrapping, lacking, make_wrapped, wrap
 
 
 @runtime_checkable
 class _Steps(Protocol):
     def step(self, action: Any) -> Any: ...
-
-
-@runtime_checkable
-class _OfPlayers(Protocol):
-    possible_agents: Any
 
 
 class _Asked(NamedTuple):
@@ -266,7 +261,7 @@ def _as_env(env: Any) -> Any:
     """`env` if it is an Env or a VectorEnv. Anything else is refused with advice."""
     if isinstance(env, gym.Env | gym.vector.VectorEnv):
         return env
-    if isinstance(env, JaxTeamEnv | _OfPlayers):
+    if isinstance(env, JaxTeamEnv) or offers(env, "possible_agents"):
         raise ValueError(f"{type(env).__name__} has several players. Pass it to agents.Team.")
     old = " An env for the old Gym API must be ported to gymnasium.Env." * isinstance(env, _Steps)
     raise ValueError(

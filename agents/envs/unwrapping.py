@@ -1,5 +1,6 @@
 """Looking through Gymnasium's wrappers and vector envs."""
 
+import operator
 from typing import Any
 
 import gymnasium as gym
@@ -13,6 +14,18 @@ def layers(env: Any) -> list[Any]:
     while isinstance(found[-1], gym.Wrapper | gym.vector.VectorWrapper):
         found.append(found[-1].env)
     return found
+
+
+def offers(env: Any, *names: str) -> bool:
+    """Whether an env has these attributes, even if a wrapper passes them on with `__getattr__`.
+
+    PettingZoo's wrappers do that, and from Python 3.12 a Protocol does not see such attributes.
+    """
+    try:
+        operator.attrgetter(*names)(env)
+    except AttributeError:
+        return False
+    return True
 
 
 def bases(env: Any) -> list[Any]:

@@ -6,7 +6,7 @@ import contextlib
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -20,24 +20,12 @@ from agents.envs.lineup import Lineup
 from agents.envs.masks import width_for
 from agents.envs.source import Source
 from agents.envs.teams.games import Games
+from agents.envs.unwrapping import offers
 from agents.envs.workers import Workers
 from agents.parts.spaces import MASK
 
-
-@runtime_checkable
-class _OfPlayers(Protocol):
-    """What a Team uses of both of PettingZoo's APIs. The env need not subclass PettingZoo's."""
-
-    possible_agents: Any
-    observation_space: Any
-    action_space: Any
-    reset: Any
-    close: Any
-
-
-@runtime_checkable
-class _TurnBased(Protocol):
-    last: Any
+# What a Team uses of both of PettingZoo's APIs. The env need not subclass PettingZoo's.
+_OF_PLAYERS = "possible_agents", "observation_space", "action_space", "reset", "close"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -115,22 +103,22 @@ def describe(env: Any, kwargs: Mapping[str, Any] | None = None) -> Arena:
     jax = made if isinstance(made, JaxTeamEnv) else None
     make = made if jax is None else functools.partial(AsParallel, jax)
     try:
-        probe = make() if callable(make) else None
+        probe: Any = make() if callable(make) else None
     except TypeError as error:
         if not kwargs:
             raise
         raise ValueError(f"{env} cannot be called with {dict(kwargs)}: {error}.") from error
     if isinstance(probe, JaxTeamEnv):
         jax, make, probe = probe, functools.partial(AsParallel, probe), AsParallel(probe)
-    if not isinstance(probe, _OfPlayers):
+    if not offers(probe, *_OF_PLAYERS):
         raise ValueError(
             "A Team needs a function that makes a PettingZoo env, parallel or turn-based; a "
             "JaxTeamEnv; or an id such as pettingzoo:classic/tictactoe-v3."
         )
     with contextlib.closing(probe):
-        turns = isinstance(probe, _TurnBased)
+        turns = offers(probe, "last")
         found = probe.reset(seed=0)
-        players = _players(probe, probe.infos if turns else found[1], turns=turns)  # type: ignore[attr-defined]
+        players = _players(probe, probe.infos if turns else found[1], turns=turns)
         how = {"make": make, "jax": jax, "given": env, "kwargs": kwargs, "turns": turns}
         return Arena(name=str(probe), players=players, **how)
 
@@ -147,9 +135,10 @@ def has_players(env: Any, kwargs: Mapping[str, Any] | None) -> bool:
         probe = make(**kwargs or {})
     except TypeError:  # building the agent meets the same fault, and names it
         return False
-    if isinstance(probe, _OfPlayers | gym.Env | gym.vector.VectorEnv):
+    of_players = offers(probe, *_OF_PLAYERS)
+    if of_players or isinstance(probe, gym.Env | gym.vector.VectorEnv):
         probe.close()
-    return isinstance(probe, _OfPlayers | JaxTeamEnv)
+    return of_players or isinstance(probe, JaxTeamEnv)
 
 
 def _maker(env: Any, kwargs: Mapping[str, Any]) -> Any:
