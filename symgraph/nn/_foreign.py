@@ -38,11 +38,12 @@ def from_flax(module: Any) -> Callable[..., T.Tensor]:
         module: A Linen module; a function from `nnx.Rngs` to an NNX module; or an NNX module, from
             whose weights each call then starts.
     """
-    linen, nnx = (require(f"flax.{name}", "flax") for name in ("linen", "nnx"))
+    linen = require("flax.linen", "flax")
     if isinstance(module, linen.Module):
         return functools.partial(_Foreign, _linen(module), name="flax")
     if not callable(module) or (isinstance(module, type) and issubclass(module, linen.Module)):
         raise TypeError(f"from_flax takes a module, with its sizes given, not {module!r}.")
+    nnx = require("flax.nnx", "flax")  # only now, since Flax 0.12.12's fails on JAX 0.12
     make = (lambda _: nnx.clone(module)) if isinstance(module, nnx.Module) else module
     return functools.partial(_Foreign, _nnx(nnx, make), name="flax")
 
