@@ -10,11 +10,19 @@ from concurrent.futures import Future
 from typing import Any
 
 import jax
-from jax.extend.core import jaxpr_as_fun
+from jax.extend.core import Primitive, jaxpr_as_fun
+from jax.interpreters import mlir
 
 _KEPT = 128  # the most recently wanted programs that stay when nothing uses them
 _known: OrderedDict[Any, Future[Any]] = OrderedDict()
 _lock = threading.Lock()
+
+# Returns its first `count` operands and compiles to nothing, but JAX takes the others to be used.
+# `jit(keep_unused=True)` would do the same, but with it JAX 0.12 never frees a program.
+_using = Primitive("using")
+_using.multiple_results = True
+_using.def_abstract_eval(lambda *operands, count: operands[:count])
+mlir.register_lowering(_using, lambda context, *operands, count: operands[:count])
 
 
 class Programs:
@@ -51,7 +59,6 @@ class Programs:
         jitted = jax.jit(
             _without_graph(function, args),
             donate_argnums=0,
-            keep_unused=True,
             compiler_options=self.compiler_options or None,
         )
         lowered = jitted.lower(*args)
@@ -70,12 +77,17 @@ class Programs:
 
 
 def _without_graph(function: Callable[..., Any], args: Any) -> Callable[..., Any]:
-    """`function` as its trace alone, which keeps no Variable alive."""
+    """`function` as its trace alone, which keeps no Variable alive.
+
+    It uses every argument, so that each is in its code, counts for its device, and can be donated.
+    """
     jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(*args)
     traced, nesting = jaxpr_as_fun(jaxpr), jax.tree.structure(shapes)
 
     def program(*args: Any) -> Any:
-        return nesting.unflatten(traced(*jax.tree.leaves(args)))
+        inputs = jax.tree.leaves(args)
+        outputs = traced(*inputs)
+        return nesting.unflatten(_using.bind(*outputs, *inputs, count=len(outputs)))
 
     return program
 

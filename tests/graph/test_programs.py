@@ -76,6 +76,34 @@ def test_only_the_latest_programs_are_kept(monkeypatch):
     assert [f(np.ones(3))[0] for f in functions * 2] == [2, 3, 4, 4, 6, 8] and len(known) == 2
 
 
+def test_a_program_that_is_neither_kept_nor_used_is_freed(monkeypatch):
+    monkeypatch.setattr("symgraph.graph.programs._known", collections.OrderedDict())
+    monkeypatch.setattr("symgraph.graph.programs._KEPT", 2)
+    counts = []
+    for constant in range(2, 14):
+        scaled(sg.Programs(), 1, float(constant))(np.ones(3))
+        gc.collect()
+        counts.append(len(jax.devices()[0].client.live_executables()))
+    assert counts[-1] - counts[3] < 4  # of 8; a compiling thread may not have ended yet
+
+
+def test_functions_that_ignore_different_inputs_do_not_share_a_program():
+    x, y = T.Placeholder((2,)), T.Placeholder((2,))
+    for used, expected in ((x, 2), (y, 6)):
+        assert (
+            sg.function(x, y, outputs=2 * used, programs=sg.Programs())([1, 1], [3, 3])[0]
+            == expected
+        )
+
+
+def test_a_variable_that_is_only_overwritten_gives_up_its_memory():
+    def write(writes, x):
+        return [x + 1]
+
+    old, x = [jax.numpy.zeros(3)], np.ones(3, "float32")
+    assert sg.Programs().jit(write, old, x).result()(old, x)[0][0] == 2 and old[0].is_deleted()
+
+
 def test_misuse_and_xla_s_errors_reach_the_caller():
     with pytest.raises(ValueError, match="its own compiler_options"):
         sg.function(outputs=T.ones(1), programs=sg.Programs(), debug=True)
