@@ -28,8 +28,13 @@ def linen():
     return nn.from_flax(Net())
 
 
+def flax_nnx():
+    # NNX imports private names of JAX, so it fails with a JAX that came out after it.
+    return pytest.importorskip("flax.nnx", exc_type=ImportError)
+
+
 def nnx():
-    layers = pytest.importorskip("flax.nnx")
+    layers = flax_nnx()
     return nn.from_flax(
         lambda rngs: layers.Sequential(
             layers.Linear(4, 5, rngs=rngs),
@@ -72,7 +77,7 @@ def test_a_linen_module_has_its_own_values_and_gradients(graph):
 
 @slow
 def test_an_nnx_instance_starts_from_its_weights_and_is_left_alone():
-    layers = pytest.importorskip("flax.nnx")
+    layers = flax_nnx()
     module = layers.Linear(4, 3, rngs=layers.Rngs(5))
     before = np.array(module(X))
     agent = small("DQN", critic=nn.from_flax(module), learning_rate=0.1)
