@@ -1,6 +1,5 @@
 """Looking through Gymnasium's wrappers and vector envs."""
 
-import operator
 from typing import Any
 
 import gymnasium as gym
@@ -21,11 +20,7 @@ def offers(env: Any, *names: str) -> bool:
 
     PettingZoo's wrappers do that, and from Python 3.12 a Protocol does not see such attributes.
     """
-    try:
-        operator.attrgetter(*names)(env)
-    except AttributeError:
-        return False
-    return True
+    return all(hasattr(env, name) for name in names)
 
 
 def bases(env: Any) -> list[Any]:

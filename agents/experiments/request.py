@@ -110,8 +110,9 @@ def _check_free(out: Path, folders: list[Path], *, resume: bool) -> None:
     """Refuse an `--out` that holds anything but the runs in `folders` which are to be resumed."""
     if planned_in(out):
         raise FileExistsError(f"{out} holds an experiment already. Choose another --out.")
-    others = any(out.glob("seed-*")) if folders == [out] else _is_taken(out)
-    if others or (not resume and (any(map(_is_taken, folders)) or any(out.glob("seed-*")))):
+    has_seeds = any(out.glob("seed-*"))
+    others = has_seeds if folders == [out] else _is_taken(out)
+    if others or (not resume and (has_seeds or any(map(_is_taken, folders)))):
         advice = "Pass --seeds as it was started with" if others else "Pass --resume to continue it"
         raise FileExistsError(f"{out} holds a run already. {advice}, or choose another --out.")
 

@@ -2,11 +2,13 @@
 
 import ast
 import importlib
+import inspect
 import typing
 
 import pytest
 
 import agents
+from agents.fit.arguments import EVAL_EPISODES
 from helpers import ALL, ROOT
 
 MODULES = {
@@ -40,11 +42,20 @@ def test_no_module_reads_anothers_underscore_names():
         assert not set(filter(private, read)), path
 
 
-def test_nothing_probes_an_object():
-    for path, nodes in MODULES.items():
-        for x in nodes:
-            if isinstance(x, ast.Call) and isinstance(x.func, ast.Name):
-                assert (x.func.id, len(x.args)) not in (("hasattr", 2), ("getattr", 3)), path
+def test_nothing_probes_an_object_but_for_other_packages_envs():
+    probes = [
+        ast.unparse(x)
+        for nodes in MODULES.values()
+        for x in nodes
+        if isinstance(x, ast.Call) and isinstance(x.func, ast.Name)
+        if (x.func.id, len(x.args)) in (("hasattr", 2), ("getattr", 3))
+    ]
+    assert probes == ["hasattr(env, name)"]  # in `unwrapping.offers`
+
+
+@pytest.mark.parametrize("kind", [agents.Agent, agents.Population, agents.Team])
+def test_each_fit_has_the_number_of_evaluation_episodes_that_is_taken_for_its_default(kind):
+    assert inspect.signature(kind.fit).parameters["eval_episodes"].default == EVAL_EPISODES
 
 
 def test_no_import_of_ours_hides_in_a_function():
