@@ -99,7 +99,8 @@ def test_exact_values_are_tested_at_the_highest_precision():
 @pytest.mark.skipif(
     not shutil.which("make") or bool(shutil.which("nvidia-smi")), reason="for a machine with no GPU"
 )
-def test_make_gpu_says_at_once_that_there_is_none(tmp_path):
+def test_make_gpu_says_at_once_that_there_is_none(tmp_path, monkeypatch):
+    monkeypatch.delenv("MAKEFLAGS", raising=False)  # those of a make that runs these tests
     shutil.copy(ROOT / "Makefile", tmp_path)
     run = subprocess.run(["make", "gpu"], cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode and "There is no NVIDIA GPU here" in run.stdout
