@@ -412,9 +412,9 @@ FAULTS = {
         "whole_undiscounted_episodes",
     ),
     "a reset repeats the first weights": (
-        "learn/resets.py",
-        "sg.clone(first, sg.redrawn([x for _, x in first]))",
-        "first",
+        "../symgraph/graph/restart.py",
+        "clone(values, redrawn(values))",
+        "values",
         "a_reset_draws_new_weights and compiled",
     ),
     "eval on a config string": (
